@@ -1,0 +1,59 @@
+"""What every estimator takes and returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from cobaya_shrinkage.arrays import Array
+from cobaya_shrinkage.bins import Bins
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """Checked input to an estimator.
+
+    Attributes
+    ----------
+    mocks : ndarray, shape (n, d)
+        Finite and read-only, with no constant or repeated column and no repeated mock.
+    bins : Bins or None
+        One entry a column, in any order.
+    target : str, ndarray of shape (d, d), or None
+        A target's name, or a positive-definite covariance.
+    directions : ndarray of shape (p, d), or None
+        The model's derivatives with respect to its parameters. They may be degenerate.
+    fiducial : ndarray of shape (d,), or None
+        The paper's fiducial model, for the `analytical` target.
+    seed, split, draws
+        The seed of any random choice, and NERCOME's settings.
+    """
+
+    mocks: Array
+    bins: Bins | None = None
+    target: str | Array | None = None
+    directions: Array | None = None
+    fiducial: Array | None = None
+    seed: int = 0
+    split: int | None = None
+    draws: int = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """An estimator's answer.
+
+    Attributes
+    ----------
+    covariance : ndarray, shape (d, d)
+    diagnostics : mapping
+        What the estimator chose, as numbers, strings or lists of them.
+    summary : str
+        The same for the log, in a sentence or two.
+    dof : float or None
+        The degrees of freedom of a predictive t whose covariance is `covariance`.
+    """
+
+    covariance: Array
+    diagnostics: Mapping[str, Any] = field(default_factory=dict)
+    summary: str = ""
+    dof: float | None = None

@@ -1,0 +1,1 @@
+"""Theory vectors, behind one protocol."""
