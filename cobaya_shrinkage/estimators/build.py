@@ -1,0 +1,160 @@
+"""From mocks, or from their sample covariance, to an `Estimate`."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cobaya_shrinkage import validation
+from cobaya_shrinkage.arrays import Array
+from cobaya_shrinkage.bins import Bins
+from cobaya_shrinkage.estimators import checks
+from cobaya_shrinkage.estimators.contract import Request, Result
+from cobaya_shrinkage.estimators.result import Estimate
+from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR, ESTIMATORS, Estimator
+from cobaya_shrinkage.estimators.targets import fixed_target
+from cobaya_shrinkage.linalg import NotPositiveDefiniteError, cholesky, symmetric
+
+ANALYTICAL_WARNING = (
+    "The `analytical` target is the paper's, and has no shot noise: on BOSS it is 11 to 400 times "
+    "too small, and the error bars come out too tight. Use `target: gaussian` unless you are "
+    "reproducing the paper."
+)
+
+
+def checked_target(name: str, target: str | ArrayLike | None, n_bins: int) -> str | Array | None:
+    """Return the target that estimator `name` will use: a name, a matrix or None."""
+    estimator = ESTIMATORS[name]
+    if target is None:
+        return estimator.default_target
+    if not estimator.targets:
+        others = ", ".join(other for other, line in ESTIMATORS.items() if line.targets)
+        raise ValueError(f"`estimator: {name}` has no target. Unset `target`, or use {others}.")
+    if isinstance(target, str):
+        return validation.choice("target", target, estimator.targets)
+    matrix = symmetric(checks.real_array("target", target), n_bins, "The `target`")
+    cholesky(matrix, "The `target`")
+    return matrix
+
+
+def _standardized(estimator: Estimator, request: Request) -> Result:
+    """Run the estimator on unit-variance columns, and give its answer the mocks' units."""
+    scale = request.mocks.std(axis=0, ddof=1)
+    units = np.outer(scale, scale)
+    target = fixed_target(request)
+    unit_target = None if target is None else target / units
+    result = estimator.function(replace(request, mocks=request.mocks / scale, target=unit_target))
+    summary = f"{result.summary}, on standardized columns"
+    return replace(result, covariance=result.covariance * units, summary=summary)
+
+
+def build(name: str, request: Request, standardize: bool | None = None) -> Estimate:
+    """Run estimator `name` on checked input, and make sure that its answer is a covariance."""
+    estimator = ESTIMATORS[name]
+    n, d = request.mocks.shape
+    if n < estimator.least_mocks(d):
+        others = [other for other, line in ESTIMATORS.items() if n >= line.least_mocks(d)]
+        raise ValueError(
+            f"`estimator: {name}` needs at least {estimator.least_mocks(d)} mocks for {d} bins, "
+            f"but there are {n}. Use more mocks"
+            + (f", or one of {', '.join(others)}." if others else ".")
+        )
+    if standardize is None or estimator.standardize is None:
+        standardize = estimator.standardize
+    try:
+        result = _standardized(estimator, request) if standardize else estimator.function(request)
+        covariance = result.covariance + result.covariance.T
+        covariance /= 2
+        fit = Estimate(name, covariance, n, result.diagnostics, result.summary, result.dof)
+        fit.factor  # noqa: B018 - a singular estimate must fail here, not at its first use
+    except NotPositiveDefiniteError as error:
+        other = "covariance_shrinkage" if name == DEFAULT_ESTIMATOR else DEFAULT_ESTIMATOR
+        raise ValueError(
+            f"{error.what} is singular: {checks.column_name(error.column, request.bins)} is a "
+            f"combination of the columns before it. Cut that bin, or use `estimator: {other}`."
+        ) from None
+    return fit
+
+
+def estimate(
+    mocks: ArrayLike,
+    estimator: str = DEFAULT_ESTIMATOR,
+    *,
+    bins: Bins | None = None,
+    target: str | ArrayLike | None = None,
+    standardize: bool | None = None,
+    directions: ArrayLike | None = None,
+    fiducial: ArrayLike | None = None,
+    seed: int = 0,
+    split: int | None = None,
+    draws: int = 1000,
+) -> Estimate:
+    """Estimate a covariance from mocks.
+
+    Parameters
+    ----------
+    mocks : array_like, shape (n, d)
+        One mock a row, after the scale cuts. Never modified.
+    estimator : str
+        "empirical_bayes", "sample", "covariance_shrinkage", "precision_shrinkage", "nercome"
+        or "qis".
+    bins : Bins or MultipoleBins, optional
+        What the columns stand for. `empirical_bayes` gains much from it, and the "gaussian"
+        and "analytical" targets need `MultipoleBins`.
+    target : str or array_like of shape (d, d), optional
+        "empirical", "analytical", "gaussian", or your own covariance (never a precision).
+    standardize : bool, optional
+        Whether to work on unit-variance columns. By default only "qis" does; "sample" and
+        "empirical_bayes" do not depend on units.
+    directions : array_like of shape (p, d), optional
+        The model's derivatives, along which `empirical_bayes` checks its error bars.
+    fiducial : array_like of shape (d,), optional
+        The model in the "analytical" target. By default, the mocks' mean.
+    seed : int
+        The seed of any random choice. NumPy's global state is never used.
+    split, draws : int
+        NERCOME's split, which skips its search, and its number of draws.
+
+    Returns
+    -------
+    Estimate
+
+    Raises
+    ------
+    ValueError
+        For any bad input, with the cause and the way out.
+    """
+    name = validation.choice("estimator", estimator, ESTIMATORS)
+    if bins is not None and not isinstance(bins, Bins):
+        raise ValueError("`bins` must be a `Bins(x, segment)` or a `MultipoleBins(k, ell)`.")
+    if split is not None and name != "nercome":
+        raise ValueError(f"`split` belongs to `nercome`, not to `{name}`. Leave it out.")
+    mocks = checks.checked_mocks(mocks, bins)
+    d = mocks.shape[1]
+    vectors = {
+        key: checks.rows_of(key, value, d)
+        for key, value in (("directions", directions), ("fiducial", fiducial))
+        if value is not None
+    }
+    for key, value in vectors.items():
+        if not np.isfinite(value).all():
+            raise ValueError(f"`{key}` holds a NaN or an infinity.")
+    request = Request(
+        mocks,
+        bins,
+        checked_target(name, target, d),
+        vectors.get("directions"),
+        vectors["fiducial"][0] if "fiducial" in vectors else None,
+        validation.integer("seed", seed),
+        None if split is None else validation.integer("split", split),
+        validation.integer("draws", draws, 1),
+    )
+    if standardize is not None:
+        standardize = validation.flag("standardize", standardize)
+    fit = build(name, request, standardize)
+    for message in checks.outlier_warnings(mocks):
+        warnings.warn(message, stacklevel=2)
+    if isinstance(target, str) and target == "analytical":
+        warnings.warn(ANALYTICAL_WARNING, stacklevel=2)
+    return fit

@@ -1,0 +1,102 @@
+"""What no estimator can work with: bad shapes, NaNs, and columns or mocks that repeat."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cobaya_shrinkage.arrays import Array, IntArray
+from cobaya_shrinkage.bins import Bins
+from cobaya_shrinkage.estimators.outliers import find_outliers
+
+
+def column_name(column: int, bins: Bins | None) -> str:
+    """Name a column for a message."""
+    return f"column {column}" + ("" if bins is None else f" ({bins.label(column)})")
+
+
+def _mock_name(row: int, mock_ids: IntArray | None) -> str:
+    return f"the mock in row {row}" if mock_ids is None else f"mock {mock_ids[row]}"
+
+
+def real_array(name: str, values: ArrayLike) -> Array:
+    """Return `values` as floats, without a copy where none is needed."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"`{name}` has masked entries. Cut those rows or columns.")
+    try:
+        return np.asarray(values).astype(float, casting="same_kind", copy=False)
+    except (TypeError, ValueError):
+        raise ValueError(f"`{name}` must be a rectangular array of real numbers.") from None
+
+
+def rows_of(name: str, values: ArrayLike, n_bins: int) -> Array:
+    """Return vectors of length `n_bins` as rows, whichever way round they came."""
+    array = np.atleast_2d(real_array(name, values))
+    if array.ndim != 2 or n_bins not in array.shape:
+        raise ValueError(
+            f"`{name}` must have {n_bins} columns, one a bin, but its shape is {array.shape}."
+        )
+    return array if array.shape[1] == n_bins else array.T
+
+
+def _first_repeat(vectors: Iterable[Array]) -> tuple[int, int] | None:
+    seen: dict[bytes, int] = {}
+    for index, vector in enumerate(vectors):
+        if (first := seen.setdefault(vector.tobytes(), index)) != index:
+            return first, index
+    return None
+
+
+def checked_mocks(values: ArrayLike, bins: Bins | None, mock_ids: IntArray | None = None) -> Array:
+    """Return a read-only (n, d) view of the mocks, or say what is wrong with them."""
+    mocks = real_array("mocks", values)
+    if mocks.ndim != 2 or not mocks.size:
+        raise ValueError(f"`mocks` must have the shape (mocks, bins), not {mocks.shape}.")
+    if bins is not None:
+        mocks = rows_of("mocks", mocks, len(bins))
+    mocks = np.ascontiguousarray(mocks).view()
+    mocks.flags.writeable = False
+    if len(mocks) < 2:
+        raise ValueError("One mock has no scatter. Give more, as the rows of `mocks`.")
+    high, low = mocks.max(axis=0), mocks.min(axis=0)
+    if not np.isfinite(high - low).all():
+        row, column = np.argwhere(~np.isfinite(mocks))[0]
+        raise ValueError(
+            f"There is a {mocks[row, column]} in {_mock_name(row, mock_ids)}, at "
+            f"{column_name(column, bins)}. Mend that mock, leave it out (`exclude_mock_ids`), "
+            "or cut that bin."
+        )
+    constant = high - low <= 1e-14 * np.abs(high)
+    if constant.any():
+        raise ValueError(
+            f"Every mock has the same value in {column_name(int(np.argmax(constant)), bins)}, so "
+            "it is constant and no estimator can give it a variance. Cut that bin (`mask`)."
+        )
+    if repeat := _first_repeat(mocks.T):
+        first, second = (column_name(column, bins) for column in repeat)
+        raise ValueError(
+            f"In every mock, {second} repeats {first}. Any estimator would count that bin twice: "
+            "cut one of them (`mask`)."
+        )
+    # Short vectors of counts repeat by chance.
+    repeat = _first_repeat(mocks)
+    if repeat and mocks.shape[1] > 1 and (mocks % 1).any():
+        first, second = (_mock_name(row, mock_ids) for row in repeat)
+        raise ValueError(
+            f"Two mocks are identical: {second} repeats {first}. Every estimator needs "
+            "independent mocks: leave one out (`exclude_mock_ids`)."
+        )
+    return mocks
+
+
+def outlier_warnings(mocks: Array, mock_ids: IntArray | None = None) -> list[str]:
+    """Return a warning that names the mocks far outside the others, if there are any."""
+    outliers = find_outliers(mocks)
+    if not outliers:
+        return []
+    named = ", ".join(f"{_mock_name(row, mock_ids)} ({size:.0f}σ)" for row, size in outliers[:10])
+    more = f" and {len(outliers) - 10} more" if len(outliers) > 10 else ""
+    return [
+        f"Far outside the other mocks: {named}{more}. Nothing was dropped; "
+        "leave a broken mock out with `exclude_mock_ids`."
+    ]

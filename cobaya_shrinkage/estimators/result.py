@@ -1,0 +1,146 @@
+"""A finished estimate, and the likelihoods that follow from it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cobaya_shrinkage import validation
+from cobaya_shrinkage.arrays import Array
+from cobaya_shrinkage.estimators.table import ESTIMATORS, FORMS_FOR, Noise
+from cobaya_shrinkage.forms import family
+from cobaya_shrinkage.linalg import cholesky, inverse, whitener
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A covariance estimate that knows how it was made, and so which corrections it needs.
+
+    Attributes
+    ----------
+    estimator : str
+        The estimator's name.
+    covariance : ndarray, shape (d, d)
+        The estimate, read-only. For `sample` it is S, with no correction.
+    n_mocks : float
+        The number of mocks behind it; infinite for an analytic or already corrected matrix.
+    diagnostics : mapping
+        What the estimator chose, such as "intensity", "alpha" and "beta", or "split".
+    summary : str
+        The same in words.
+    dof : float or None
+        The degrees of freedom of `empirical_bayes`'s predictive t.
+    """
+
+    estimator: str
+    covariance: Array = field(repr=False)
+    n_mocks: float
+    diagnostics: Mapping[str, Any] = field(default_factory=dict)
+    summary: str = field(default="", repr=False)
+    dof: float | None = None
+
+    def __post_init__(self) -> None:
+        self.covariance.flags.writeable = False
+
+    @property
+    def n_bins(self) -> int:
+        """The length d of the data vector."""
+        return len(self.covariance)
+
+    @property
+    def noise(self) -> Noise:
+        """What is known of the estimate's own noise."""
+        return "none" if math.isinf(self.n_mocks) else ESTIMATORS[self.estimator].noise
+
+    @cached_property
+    def factor(self) -> Array:
+        """The lower Cholesky factor of `covariance`."""
+        return cholesky(self.covariance, f"The `{self.estimator}` covariance")
+
+    @cached_property
+    def whitener(self) -> Array:
+        """The inverse of `factor`."""
+        return whitener(self.factor)
+
+    @cached_property
+    def precision(self) -> Array:
+        """The inverse of `covariance`; for `sample`, times the Hartlap factor."""
+        precision = inverse(self.factor)
+        precision /= self.form("gaussian").scale
+        return precision
+
+    def scaled(self, factor: float) -> Self:
+        """Return the estimate for data whose covariance is `factor` times the mocks'."""
+        return self if factor == 1 else replace(self, covariance=factor * self.covariance)
+
+    def form(self, name: str = "auto", n_parameters: int | None = None) -> family.Form:
+        """Return the constants of the named likelihood form, for this estimate."""
+        n, d, noise = self.n_mocks, self.n_bins, self.noise
+        if validation.choice("likelihood_form", name, family.FORMS) == "auto":
+            name = FORMS_FOR[noise][0]
+        if name not in FORMS_FOR[noise]:
+            what = f"`estimator: {self.estimator}`"
+            raise ValueError(
+                f"`likelihood_form: {name}` corrects for the noise of a sample covariance, and "
+                f"does not apply to {'a matrix that is used as given' if noise == 'none' else what}"
+                f". Use {' or '.join(f'`{form}`' for form in FORMS_FOR[noise])}."
+            )
+        if name == "percival":
+            if n_parameters is None:
+                raise ValueError(
+                    "The `percival` form, which `auto` picks for `sample`, needs `n_parameters`, "
+                    "the number of fitted parameters. Give it, or choose another form."
+                )
+            return family.percival(n, d, validation.integer("n_parameters", n_parameters))
+        if name == "gaussian":
+            if noise == "wishart":
+                return family.hartlap(n, d)
+            return family.plain_gaussian("no Hartlap factor")
+        if self.dof is not None:
+            return family.predictive(self.dof, d)
+        if noise == "wishart":
+            return family.sellentin_heavens(n, "exact for the sample covariance, no Hartlap factor")
+        return family.sellentin_heavens(n, "an approximation, with the estimate in place of S")
+
+    def loglike(
+        self,
+        residual: ArrayLike,
+        form: str = "auto",
+        n_parameters: int | None = None,
+        normalize: bool = False,
+    ) -> Any:
+        """Return ln L of one residual or of many.
+
+        Parameters
+        ----------
+        residual : array_like, shape (..., d)
+            Data minus model.
+        form : {"auto", "gaussian", "sellentin_heavens", "percival"}
+            "auto" is "percival" for `sample`, and "sellentin_heavens" otherwise.
+        n_parameters : int, optional
+            The number of fitted parameters, which "percival" needs.
+        normalize : bool
+            Whether ln L is a density in the data. If not, it is 0 for a zero residual.
+
+        Returns
+        -------
+        float or ndarray of shape (...)
+        """
+        residual = np.asarray(residual, dtype=float)
+        if residual.shape[-1:] != (self.n_bins,):
+            raise ValueError(
+                f"`residual` must have {self.n_bins} values along its last axis, like each mock, "
+                f"but its shape is {residual.shape}."
+            )
+        if not np.isfinite(residual).all():
+            raise ValueError("`residual` holds a NaN or an infinity. Check the data and the model.")
+        chosen = self.form(form, n_parameters)
+        unit = residual @ self.whitener.T
+        kernel = chosen.log_kernel(np.vecdot(unit, unit))
+        if validation.flag("normalize", normalize):
+            return kernel + chosen.log_normalization(self.factor)
+        return kernel

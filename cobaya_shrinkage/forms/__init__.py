@@ -1,0 +1,1 @@
+"""From a quadratic form to ln L, with linear parameters integrated out on request."""
