@@ -1,0 +1,124 @@
+"""The marginal likelihood of the mocks under an inverse-Wishart prior, and its gradient.
+
+The prior has ν = κ + d + 1 degrees of freedom and the scale matrix νT. So T⁻¹ is its mean
+precision, and νT/κ its mean covariance. With m independent zero-mean columns Y,
+
+    ln Z = lnΓ_d((ν+m)/2) − lnΓ_d(ν/2) + (ν/2) ln|νT| − ((ν+m)/2) ln|νT + YYᵀ| − (md/2) ln π
+
+(Hall & Taylor 2019). No d×d matrix is formed: Y and the coherent terms are whitened by the sparse
+part of T, and both determinants come from one Cholesky factor of their Gram matrix.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse, special
+
+from cobaya_shrinkage.arrays import Array
+from cobaya_shrinkage.estimators.empirical_bayes.family import Family, Fields
+
+
+class Stages(NamedTuple):
+    """The columns [U, Y/√ν] on their way through the sparse part of the target."""
+
+    scaled: Array  # after D⁻¹
+    white: Array  # after E⁻¹ B D⁻¹
+    n_coherent: int
+
+
+class Evidence:
+    """ln Z of one set of mocks, as a function of a family's fields and of κ.
+
+    Parameters
+    ----------
+    family : Family
+    contrasts : ndarray, shape (d, m)
+        Independent zero-mean combinations of the mocks, already whitened by the family's root.
+    """
+
+    def __init__(self, family: Family, contrasts: Array) -> None:
+        self.family = family
+        self.d, self.m = contrasts.shape
+        # Only YYᵀ matters, so d columns can stand for any larger number.
+        self.columns = contrasts
+        if self.m > self.d:
+            self.columns = linalg.qr(contrasts.T, mode="raw", check_finite=False)[1].T
+        parents = family.parents
+        self._links = sparse.csr_array(
+            (np.zeros(parents.size), parents.T.ravel(), np.arange(self.d + 1) * len(parents)),
+            shape=(self.d, self.d),
+        )
+        self._links_transposed = self._links.T
+        self._links_transposed.data = self._links.data
+
+    def links(self, fields: Fields) -> sparse.csr_array:
+        """Return I − B, in a matrix that the next call overwrites."""
+        self._links.data[:] = fields.link.T.ravel()
+        return self._links
+
+    def stages(self, fields: Fields, kappa: float) -> Stages:
+        """Whiten the coherent terms and the mocks by the sparse part of the target."""
+        shrink = np.exp(-fields.scale)[:, None]
+        shapes = self.family.shapes * np.exp(fields.amplitude)
+        shapes *= np.where(self.family.absolute, shrink, 1.0)
+        mocks = self.columns * (shrink / np.sqrt(kappa + self.d + 1))
+        scaled = np.concatenate([shapes, fields.factor.T, mocks], axis=1)
+        return Stages(scaled, self.decorrelate(fields, scaled), scaled.shape[1] - mocks.shape[1])
+
+    def decorrelate(self, fields: Fields, scaled: Array) -> Array:
+        """Return E⁻¹ B times `scaled`."""
+        white = scaled - self.links(fields) @ scaled
+        white *= np.exp(-fields.innovation)[:, None]
+        return white
+
+    def __call__(self, fields: Fields, kappa: float) -> tuple[float, Fields, float]:
+        """Return −ln Z, and its gradients with respect to the fields and to κ.
+
+        Raises
+        ------
+        numpy.linalg.LinAlgError
+            If the fields are so extreme that rounding ruins the Gram matrix.
+        """
+        d, m, nu = self.d, self.m, kappa + self.d + 1
+        scaled, white, q = self.stages(fields, kappa)
+        gram = white.T @ white
+        gram.flat[:: len(gram) + 1] += 1
+        factor = np.linalg.cholesky(gram)
+        logs = np.log(factor.diagonal())
+        log_all, log_coherent = logs.sum(), logs[:q].sum()
+        halves = (nu - np.arange(d)) / 2
+        value = (
+            m * (fields.scale.sum() + fields.innovation.sum())
+            + (nu + m) * log_all
+            - nu * log_coherent
+            + m * d / 2 * np.log(np.pi * nu)
+            - (special.gammaln(halves + m / 2) - special.gammaln(halves)).sum()
+        )
+
+        inverse = linalg.lapack.dtrtri(factor, lower=True)[0]
+        weights = (nu + m) * (inverse.T @ inverse)
+        weights[:q, :q] -= nu * inverse[:q, :q].T @ inverse[:q, :q]
+        slope = white @ weights
+        innovation = m - np.einsum("ij,ij->i", slope, white)
+        slope *= np.exp(-fields.innovation)[:, None]
+        link = np.empty(self.family.parents.shape)
+        for row, parents in zip(link, self.family.parents, strict=True):
+            np.einsum("ij,ij->i", slope, scaled.take(parents, axis=0), out=row)
+        slope -= self._links_transposed @ slope
+        shapes = len(fields.amplitude)
+        by_shape = slope[:, :shapes] * scaled[:, :shapes]
+        by_mocks = np.einsum("ij,ij->i", slope[:, q:], scaled[:, q:])
+        gradient = Fields(
+            scale=m - by_mocks - by_shape @ self.family.absolute,
+            innovation=innovation,
+            link=-link,
+            factor=slope[:, shapes:q].T,
+            amplitude=by_shape.sum(axis=0),
+        )
+        by_kappa = (
+            log_all
+            - log_coherent
+            + (m * d - by_mocks.sum()) / (2 * nu)
+            - (special.digamma(halves + m / 2) - special.digamma(halves)).sum() / 2
+        )
+        return float(value), gradient, float(by_kappa)

@@ -1,0 +1,184 @@
+"""Choose a family's parameters, the widths of their priors, and κ, all by the evidence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, optimize
+
+from cobaya_shrinkage.arrays import Array
+from cobaya_shrinkage.estimators.empirical_bayes.evidence import Evidence
+from cobaya_shrinkage.estimators.empirical_bayes.family import Family, Fields, log_determinant
+
+# The prior standard deviation of ln κ.
+KAPPA_DOUBT = 1.5
+# Far beyond any fit; past them rounding would spoil the evidence.
+_LEAST_KAPPA, _MOST_KAPPA = 1e-6, 1e9
+# The search's coordinates have about unit posterior variance, so these are in standard deviations.
+_TOLERANCE = 0.02
+_ACCEPTED = 1.0
+_MOST_STEPS = 400
+
+
+class FitError(ArithmeticError):
+    """The search did not reach a maximum of the evidence."""
+
+
+class Objective:
+    """Minus the log posterior of θ, of the prior widths τ and of κ.
+
+    A parameter with information h and prior N(0, τ²) costs ½θ²/τ² + ½ln(1 + hτ²). The second part
+    is Laplace's approximation to integrating θ out, so minimising over θ and τ together gives each
+    term the width that the mocks support. A point holds θ in units of its posterior standard
+    deviation, then ln τ and ln κ as departures from their prior medians.
+    """
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.family = family = evidence.family
+        self.information = evidence.m * family.information
+        self.width = np.array([term.width for term in family.terms])
+        self.doubt = np.array([term.doubt for term in family.terms])
+        # Steps that give ln τ and ln κ a curvature near one.
+        self.tau_step = (self.doubt > 0) / np.sqrt(1 + np.bincount(family.term_of) / 4)
+        self.kappa_step = 1 / np.sqrt(1 + min(evidence.d, evidence.m) / 8)
+        self._stiffness = self.tau_step / np.where(self.doubt > 0, self.doubt, 1.0)
+
+    def _unpack(self, point: Array) -> tuple[Array, Array, Array, float]:
+        """Return θ, its posterior standard deviation, 1/(1 + hτ²) and κ."""
+        size = len(self.information)
+        tau = (self.width * np.exp(self.tau_step * point[size:-1]))[self.family.term_of]
+        unresolved = 1 / (1 + self.information * tau**2)
+        spread = tau * np.sqrt(unresolved)
+        kappa = self.family.kappa * self.evidence.d * np.exp(self.kappa_step * point[-1])
+        return spread * point[:size], spread, unresolved, kappa
+
+    def start(self) -> Array:
+        """Return the point where a first search starts."""
+        point = np.zeros(len(self.information) + len(self.width) + 1)
+        spread = self._unpack(point)[1]
+        for index, term in enumerate(self.family.terms):
+            if term.start is not None:
+                members = np.flatnonzero(self.family.term_of == index)
+                point[members] = term.start / spread[members]
+        return point
+
+    def target(self, point: Array) -> tuple[Fields, float]:
+        """Return the fields and κ at a point."""
+        theta, _, _, kappa = self._unpack(point)
+        return self.family.fields(theta), float(kappa)
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        """Return the objective and its gradient."""
+        theta, spread, unresolved, kappa = self._unpack(point)
+        if not _LEAST_KAPPA < kappa < _MOST_KAPPA:
+            return np.inf, point
+        value, by_fields, by_kappa = self.evidence(self.family.fields(theta), kappa)
+        by_theta = self.family.pull_back(by_fields)
+        units = point[: len(theta)]
+        prior = units**2 * unresolved
+        taus = self._stiffness * point[len(theta) : -1]
+        kappa_stiffness = self.kappa_step / KAPPA_DOUBT
+        value += (prior.sum() - np.log(unresolved).sum() + taus @ taus) / 2
+        value += (kappa_stiffness * point[-1]) ** 2 / 2
+        by_tau = by_theta * theta * unresolved + (1 - prior) * (1 - unresolved)
+        gradient = [
+            by_theta * spread + units * unresolved,
+            self.tau_step * np.bincount(self.family.term_of, by_tau) + self._stiffness * taus,
+            self.kappa_step * kappa * by_kappa + kappa_stiffness**2 * point[-1:],
+        ]
+        return value, np.concatenate(gradient)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A fitted target and its inverse-Wishart posterior, all after whitening by the family's root.
+
+    Attributes
+    ----------
+    evidence : Evidence
+    fields : Fields
+    kappa : float
+    log_evidence : float
+        ln Z in the data's units, less the parameters' cost.
+    point : ndarray
+        Where the search ended, as a start for another.
+    """
+
+    evidence: Evidence
+    fields: Fields
+    kappa: float
+    log_evidence: float
+    point: Array
+
+    def _middle(self) -> Array:
+        """Return the mean covariance's Cholesky factor, after the sparse part is whitened."""
+        d, m = self.evidence.d, self.evidence.m
+        white = self.evidence.stages(self.fields, self.kappa).white
+        matrix = white @ white.T
+        matrix.flat[:: d + 1] += 1
+        matrix *= (self.kappa + d + 1) / (self.kappa + m)
+        return linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+
+    def whiten(self, columns: Array) -> tuple[Array, float]:
+        """Return L⁻¹ times `columns` and ln|L|, where LLᵀ is the mean covariance."""
+        middle, fields = self._middle(), self.fields
+        white = self.evidence.decorrelate(fields, columns * np.exp(-fields.scale)[:, None])
+        return (
+            linalg.solve_triangular(middle, white, lower=True, check_finite=False),
+            log_determinant(middle) + fields.scale.sum() + fields.innovation.sum(),
+        )
+
+    def cholesky(self) -> Array:
+        """Return L, the lower Cholesky factor of the mean covariance."""
+        scale, innovation = np.exp(self.fields.scale), np.exp(self.fields.innovation)
+        return scale[:, None] * linalg.solve_triangular(
+            -self.evidence.links(self.fields).toarray(),
+            innovation[:, None] * self._middle(),
+            lower=True,
+            unit_diagonal=True,
+            check_finite=False,
+        )
+
+
+def fit_family(family: Family, contrasts: Array, start: Array | None = None) -> Fit:
+    """Maximise the evidence.
+
+    Parameters
+    ----------
+    family : Family
+    contrasts : ndarray, shape (d, m)
+        Independent zero-mean combinations of the mocks, whitened by the family's root.
+    start : ndarray, optional
+        The `point` of a fit to similar mocks.
+
+    Raises
+    ------
+    FitError
+        If the search ends away from a maximum.
+    """
+    evidence = Evidence(family, contrasts)
+    objective = Objective(evidence)
+    point = objective.start() if start is None else start
+    with np.errstate(all="ignore"):
+        ceiling = abs(objective(point)[0]) + 1e3
+
+        def guarded(point: Array) -> tuple[float, Array]:
+            # A wild trial step must send the line search back, which an infinity would not do.
+            try:
+                value, gradient = objective(point)
+            except np.linalg.LinAlgError:
+                return ceiling, np.zeros_like(point)
+            return (value, gradient) if value < ceiling else (ceiling, np.zeros_like(point))
+
+        found = optimize.minimize(
+            guarded,
+            point,
+            jac=True,
+            method="L-BFGS-B",
+            options={"gtol": _TOLERANCE, "ftol": 0, "maxiter": _MOST_STEPS, "maxcor": 20},
+        )
+    steepest = np.abs(found.jac).max()
+    if not (found.fun < ceiling and steepest < _ACCEPTED):
+        raise FitError(f"the search stopped after {found.nit} steps on a slope of {steepest:.3g}")
+    log_evidence = -found.fun - evidence.m * log_determinant(family.root)
+    return Fit(evidence, *objective.target(found.x), log_evidence, found.x)

@@ -1,0 +1,99 @@
+"""The columns in order of segment and x: their neighbours, and smooth functions along them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from cobaya_shrinkage.arrays import Array, IntArray
+
+_MOST_WAVES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Columns sorted by segment and then by x.
+
+    Attributes
+    ----------
+    x : ndarray, shape (d,)
+    segment : ndarray, shape (d,)
+        Numbered from zero.
+    """
+
+    x: Array
+    segment: IntArray
+
+    @cached_property
+    def members(self) -> list[IntArray]:
+        """The columns of each segment."""
+        return np.split(np.arange(len(self.x)), np.flatnonzero(np.diff(self.segment)) + 1)
+
+    @cached_property
+    def indicators(self) -> Array:
+        """One where a column (row) is in a segment (column)."""
+        return np.equal.outer(self.segment, np.arange(len(self.members))).astype(float)
+
+    @cached_property
+    def position(self) -> IntArray:
+        """Each column's place in its segment."""
+        return np.concatenate([np.arange(len(columns)) for columns in self.members])
+
+    @cached_property
+    def along(self) -> Array:
+        """Each column's place in its segment, between 0 and 1."""
+        return (self.position + 0.5) / np.bincount(self.segment)[self.segment]
+
+    @cached_property
+    def log_x(self) -> Array:
+        """The log of x, or of the place in the segment where x is not all positive."""
+        return np.concatenate(
+            [
+                np.log(self.x[columns] if self.x[columns[0]] > 0 else self.position[columns] + 1.0)
+                for columns in self.members
+            ]
+        )
+
+    @cached_property
+    def power_laws(self) -> Array:
+        """An orthonormal basis for the log of a free power law of x in each segment."""
+        return linalg.block_diag(
+            *(
+                linalg.orth(np.c_[np.ones(len(i)), self.log_x[i] - self.log_x[i].mean()])
+                for i in self.members
+            )
+        )
+
+    def detrend(self, values: Array) -> Array:
+        """Remove from each segment what a change of its units could put into a logarithm."""
+        return values - self.power_laws @ (self.power_laws.T @ values)
+
+    def waves(self, first: int = 1, count: int = _MOST_WAVES) -> Array:
+        """Return cosines along the segments, damped as 1/j², and zero where j is unresolved."""
+        orders = np.arange(first, first + count)
+        resolved = orders < np.bincount(self.segment)[self.segment, None]
+        waves = np.cos(np.pi * np.outer(self.along, orders)) * resolved
+        return (waves / (orders - first + 1) ** 1.5)[:, resolved.any(axis=0)]
+
+    def split(self, basis: Array) -> Array:
+        """Give each segment its own copy of the functions in `basis`."""
+        blocks = [basis[columns] for columns in self.members]
+        return linalg.block_diag(*(block[:, block.any(axis=0)] for block in blocks))
+
+    def earlier(self, lag: int) -> IntArray:
+        """Return the column `lag` before each one in its segment, or itself if there is none."""
+        return np.arange(len(self.x)) - lag * (self.position >= lag)
+
+    def across(self, back: int, shift: int = 0) -> IntArray:
+        """Return the column `shift` from the nearest x, `back` segments earlier, or itself."""
+        parents = np.arange(len(self.x))
+        for columns, others in zip(self.members[back:], self.members, strict=False):
+            x = self.x[others]
+            if np.array_equal(x, self.x[columns]):
+                place = np.arange(len(x)) + shift
+            else:
+                place = np.searchsorted((x[1:] + x[:-1]) / 2, self.x[columns]) + shift
+            inside = (place >= 0) & (place < len(x))
+            parents[columns[inside]] = others[place[inside]]
+        return parents

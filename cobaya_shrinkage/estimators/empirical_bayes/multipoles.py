@@ -1,0 +1,69 @@
+"""The Gaussian covariance of power-spectrum multipoles, from the mocks alone."""
+
+import numpy as np
+
+from cobaya_shrinkage.arrays import Array
+from cobaya_shrinkage.bins import MultipoleBins
+from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
+from cobaya_shrinkage.estimators.targets import gaussian_covariance, multipole_blocks
+
+# On the scales that surveys fit, P(k) falls about as this power of k.
+_SLOPE = -0.9
+# Surveys aim at nP of a few: the prior median of shot noise over P0 is one at this k, in h/Mpc.
+_NOISY_K = 0.25
+_NOISE_DOUBT = 1.2
+# A multipole's scatter may be this many dex from its expected one before its unit is doubted.
+_SAME_UNIT = 0.2
+
+
+class NoSpectrumError(ValueError):
+    """The mocks do not give the P(k, μ) that the Gaussian covariance needs."""
+
+
+def column_units(scatter: Scatter, bins: MultipoleBins) -> Array:
+    """Return what each column must be divided by to be a P_ℓ(k) in the monopole's unit.
+
+    Spectra are often stored as kP or k³P, which shows in the monopole's slope. A multipole in
+    another unit shows in its scatter, which is about √(2ℓ + 1) times the monopole's. Both are
+    rounded, to a whole power of k and to a power of ten, so that plain spectra are left alone.
+    """
+    monopole = bins.ell == 0
+    positive = monopole & (scatter.signal > 0)
+    if positive.sum() <= max(1, monopole.sum() / 2) or np.ptp(bins.k[positive]) == 0:
+        raise NoSpectrumError("it needs a monopole that is positive in the mocks' mean, at two k")
+    slope = np.polyfit(np.log(bins.k[positive]), np.log(scatter.signal[positive]), 1)[0]
+    units = bins.k ** np.round(slope - _SLOPE)
+    sigma = np.log10(scatter.sigma / units / np.sqrt(2 * bins.ell + 1))
+    excess = sigma - np.interp(bins.k, bins.k[monopole], sigma[monopole])
+    for columns in scatter.layout.members:
+        dex = np.median(excess[columns])
+        units[columns] *= 10 ** (np.round(dex) if abs(dex - np.round(dex)) < _SAME_UNIT else dex)
+    return units
+
+
+def gaussian_base(scatter: Scatter, bins: MultipoleBins) -> tuple[Array, Array]:
+    """Return the Gaussian covariance, and the monopole with its shot noise at each column.
+
+    The shot noise is fitted to the mocks' variances, not read from `bins`: weights and windows
+    make the effective value differ from the subtracted one, and a fitted one has the mocks' units.
+
+    Raises
+    ------
+    NoSpectrumError
+    """
+    units = column_units(scatter, bins)
+    mean, variance = scatter.signal / units, (scatter.sigma / units) ** 2
+    d, m = scatter.contrasts.shape
+    monopole = bins.ell == 0
+    guess = np.median(np.abs(mean[monopole]) * (bins.k[monopole] / _NOISY_K) ** -_SLOPE)
+    steps = np.linspace(-6, 4, 101)
+    noises = guess * np.exp(steps)
+    clustering = multipole_blocks(mean, bins, 0.0)
+    white = multipole_blocks(np.zeros(d), bins, 1.0)
+    models = np.sum((clustering + noises[:, None, None] * white) ** 2, axis=2)
+    amplitudes = np.mean(variance / models, axis=1)
+    costs = m * np.log(amplitudes[:, None] * models).sum(axis=1) + (steps / _NOISE_DOUBT) ** 2
+    noise = noises[np.argmin(costs)]
+    covariance = gaussian_covariance(mean, MultipoleBins(bins.k, bins.ell, bins.n_modes, noise))
+    covariance *= np.outer(units, amplitudes[np.argmin(costs)] * units)
+    return covariance, units * (np.interp(bins.k, bins.k[monopole], mean[monopole]) + noise)
