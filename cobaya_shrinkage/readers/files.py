@@ -1,0 +1,136 @@
+"""Finding files, and getting at their bytes."""
+
+import glob
+import hashlib
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from cobaya_shrinkage.readers import limits
+
+GZIP = b"\x1f\x8b"
+_BINARY = (".npy", ".npz", ".h5", ".hdf5", ".hdf", ".fits", ".sacc", ".zip", ".tar", ".gz", ".tgz")
+_CHUNK = 2**24
+
+
+class UnreadableError(ValueError):
+    """A file cannot be used, and the message already names it."""
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Put the file's name on whatever goes wrong while it is read."""
+    try:
+        yield
+    except UnreadableError:
+        raise
+    except ValueError as error:
+        raise UnreadableError(f"Cannot use {name}: {error}") from None
+    except PermissionError:
+        raise UnreadableError(f"Cannot use {name}: you have no permission to read it.") from None
+    except Exception as error:
+        # zlib, tarfile, zipfile, h5py and astropy each have their own exceptions for damage.
+        raise UnreadableError(
+            f"Cannot use {name}: it is damaged or cut short ({type(error).__name__}: {error}). "
+            "Copy or download it again."
+        ) from error
+
+
+def is_hidden(name: str) -> bool:
+    """Tell a system's litter, such as macOS's ``._*`` and ``__MACOSX``, from a user's files."""
+    parts = name.split("/")
+    return parts[-1] in ("Thumbs.db", "desktop.ini") or any(
+        part == "__MACOSX" or (part.startswith(".") and part not in (".", "..")) for part in parts
+    )
+
+
+class File:
+    """A file on disk, whose hash is known to be that of the bytes that are read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with reading(path):
+            self._state = self._current_state()
+            self.size = self._state[0]
+            limits.check_bytes("It", self.size, text=is_text(path.name))
+
+    def _current_state(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of the content."""
+        with self.open() as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedReader]:
+        """Open the file for reading bytes."""
+        with reading(self.path), self.path.open("rb") as stream:
+            yield stream
+            if self._current_state() != self._state:
+                raise ValueError("it changed while it was being read. Run again.")
+
+    def read(self) -> bytes:
+        """Return the content."""
+        with self.open() as stream:
+            return stream.read()
+
+
+def is_text(name: str) -> bool:
+    """Say whether a file's name puts it under the limit for text."""
+    return not name.lower().endswith(_BINARY)
+
+
+def find(pattern: str, folder: Path | None) -> list[File]:
+    """Return the file of that name, the files under that folder, or those that a glob matches."""
+    path = (folder or Path()) / Path(pattern).expanduser()
+    with reading(path):
+        if path.exists():
+            matches = [path]
+        else:
+            start = folder or Path()
+            wanted = str(Path(pattern).expanduser())
+            # Unlike Path.glob, this takes absolute patterns too.
+            matches = [start / m for m in glob.glob(wanted, root_dir=start, recursive=True)]  # noqa: PTH207
+        paths = sorted({found for match in matches for found in _files_under(match)})
+    if not paths:
+        cause = "holds no files" if matches else "does not exist, or matches no file"
+        raise ValueError(
+            f"{path.absolute()} {cause}. Check the name, and `path`, where relative names start."
+        )
+    limits.check_mocks(len(paths))
+    return [File(path) for path in paths]
+
+
+def _files_under(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for parent, folders, names in os.walk(path, followlinks=True):
+        folders[:] = [name for name in folders if not is_hidden(name)]
+        yield from (Path(parent, name) for name in names if not is_hidden(name))
+
+
+def inflating(stream: IO[bytes]) -> Any:
+    """Return a stream of the content of a gzip stream."""
+    # ISA-L unpacks more than twice as fast as zlib, and unpacking dominates a first read.
+    from isal import igzip
+
+    return igzip.open(stream)
+
+
+def gunzip(name: str, raw: bytes) -> bytes:
+    """Unpack a gzip file. A large one is measured first, without keeping any of it."""
+    stream = inflating(io.BytesIO(raw))
+    start = stream.read(8 * _CHUNK)
+    size = len(start)
+    while chunk := stream.read(_CHUNK):
+        size += len(chunk)
+        limits.check_bytes("Unpacked, it", size, text=is_text(name.removesuffix(".gz")))
+    return start if size == len(start) else inflating(io.BytesIO(raw)).read(size)

@@ -1,0 +1,74 @@
+"""NumPy's ``.npy`` and ``.npz`` files. Nothing is ever unpickled."""
+
+import io
+import math
+import zipfile
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from cobaya_shrinkage.readers import limits
+from cobaya_shrinkage.readers.fields import BARE, NOTES, TABLE, Fields
+
+NPY = b"\x93NUMPY"
+ZIP = b"PK\x03\x04"
+PICKLE = (
+    "it holds a pickle, which can run any code and so is never loaded. Load it yourself and save "
+    "it as text (for pypower: `PowerSpectrumMultipoles.load(name).save_txt('poles.txt')`), or "
+    "save plain arrays with `numpy.savez`."
+)
+
+
+def _array(stream: IO[bytes], size: int) -> NDArray[Any] | None:
+    """Read one array from `size` bytes, or return None if it is a pickle."""
+    first_version = npy.read_magic(stream) == (1, 0)
+    read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    if dtype.hasobject:
+        return None
+    stated = math.prod(shape) * dtype.itemsize
+    limits.check_bytes(f"Its array of shape {shape}", max(stated, 8 * math.prod(shape)))
+    if stated != size - stream.tell():
+        raise EOFError(f"shape {shape} needs {stated} bytes, but {size - stream.tell()} follow")
+    stream.seek(0)
+    array = npy.read_array(stream, allow_pickle=False)
+    return array.astype(str) if dtype.kind == "S" else array
+
+
+def read_npy(raw: bytes) -> Fields:
+    """Read one array. The fields of a structured array are a table's columns."""
+    array = _array(io.BytesIO(raw), len(raw))
+    if array is None:
+        raise ValueError(PICKLE)
+    if array.dtype.names:
+        columns = {name: array[name] for name in array.dtype.names}
+        return columns | ({TABLE: np.array(True)} if array.ndim == 1 else {})
+    return {BARE: array}
+
+
+def read_npz(raw: bytes) -> Fields:
+    """Read an archive of named arrays. Pickled ones are passed over, with a note."""
+    fields: Fields = {}
+    pickled = []
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        limits.check_bytes("Unpacked, it", sum(entry.file_size for entry in archive.infolist()))
+        for entry in archive.infolist():
+            if not entry.filename.endswith(".npy"):
+                raise ValueError(
+                    f"it holds {entry.filename}, so it is no .npz file. Give a text table "
+                    "or a NumPy file; an archive of mocks must end in .zip."
+                )
+            with archive.open(entry) as member:
+                array = _array(member, entry.file_size)
+            name = entry.filename.removesuffix(".npy").lstrip(".")
+            if array is None:
+                pickled.append(name)
+            else:
+                fields[name] = array
+    if pickled and not fields:
+        raise ValueError(PICKLE)
+    if pickled:
+        fields[NOTES] = np.array([f"pickled arrays are never loaded: {', '.join(pickled)}"])
+    return {BARE: fields["arr_0"]} if list(fields) == ["arr_0"] else fields
