@@ -15,6 +15,7 @@ from cobaya_shrinkage.estimators.empirical_bayes.family import (
     Family,
     colour,
     log_determinant,
+    student_cost,
     whiten,
 )
 from cobaya_shrinkage.estimators.empirical_bayes.fit import Fit, fit_family
@@ -22,8 +23,8 @@ from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
 
 FOLDS = 6
 # The prior scatter of a direction's log variance around a target that fits well.
-DIRECTION_DOUBT = 0.2
-MISFIT = 1.0
+DIRECTION_DOUBT = 0.12
+# The power of the expected misfit that widens the directions which are not checked.
 MARGIN = 0.25
 # A direction is dropped if less than this share of its length is new.
 _DEGENERATE = 1e-4
@@ -75,8 +76,7 @@ def own_directions(scatter: Scatter) -> Array:
     """
     layout = scatter.layout
     signal = np.where(scatter.signal == 0, scatter.level, scatter.signal)[:, None]
-    directions = np.column_stack([signal, signal * layout.along[:, None], layout.split(signal)])
-    return directions[:, :_MOST_OWN_DIRECTIONS]
+    return np.column_stack([signal, signal * layout.along[:, None], layout.split(signal)])
 
 
 def _independent(white: Array) -> list[int]:
@@ -108,10 +108,10 @@ def shrunk_covariance(errors: Array, doubt: float, n_joint: int) -> Array:
     m = errors.shape[1]
     measured = errors @ errors.T / m
     variances = measured.diagonal()
-    logs = np.log(variances) * np.linspace(0, 1, 2)[:, None]
-    logs = np.linspace(logs.min(axis=0) - 2, logs.max(axis=0) + 2, 801)
+    centre = np.log(variances)
+    logs = np.linspace(np.minimum(centre, 0) - 3, np.maximum(centre, 0) + 3, 2001)
     log_posterior = -m / 2 * (logs + variances * np.exp(-logs))
-    log_posterior -= 2 * np.log1p((logs / doubt) ** 2 / 3)
+    log_posterior -= student_cost(logs / doubt)
     weights = np.exp(log_posterior - log_posterior.max(axis=0))
     sigma = np.exp(np.average(logs, weights=weights, axis=0) / 2)
     correlation = np.eye(len(sigma))
@@ -144,7 +144,9 @@ def calibrate(
     d, m = contrasts.shape
     fit = fit_family(family, contrasts)
     tick()
-    directions = whiten(family.root, np.column_stack([model, own_directions(scatter)]))
+    # Each direction adds a little noise, so the model's own replace all guesses but the amplitude.
+    guesses = own_directions(scatter)[:, : 1 if model.any() else _MOST_OWN_DIRECTIONS]
+    directions = whiten(family.root, np.column_stack([model, guesses]))
     white = fit.whiten(directions)[0]
     kept = _independent(white)
     directions = directions[:, kept] @ np.linalg.inv(_orthonormal(white[:, kept])[1])
@@ -166,7 +168,7 @@ def calibrate(
     # The posterior's own estimate of the relative variance of the covariance in one direction.
     misfit = (d + 1) / (fit.kappa + m + d + 1)
     margin = (1 - misfit) ** -MARGIN
-    doubt = np.sqrt(DIRECTION_DOUBT**2 + MISFIT * misfit)
+    doubt = np.sqrt(DIRECTION_DOUBT**2 + misfit)
     n_model = sum(index < model.shape[1] for index in kept)
     stretch = shrunk_covariance(errors / np.sqrt(scale), doubt, n_model) / margin
     return Calibrated(fit, score, scale * margin, directions, stretch)

@@ -1,6 +1,7 @@
 """The families of targets that apply to a request."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,16 +9,22 @@ from cobaya_shrinkage.arrays import Array
 from cobaya_shrinkage.bins import MultipoleBins
 from cobaya_shrinkage.estimators.empirical_bayes import terms
 from cobaya_shrinkage.estimators.empirical_bayes.family import Family, Term, whiten
-from cobaya_shrinkage.estimators.empirical_bayes.multipoles import NoSpectrumError, gaussian_base
+from cobaya_shrinkage.estimators.empirical_bayes.multipoles import (
+    NoSpectrumError,
+    Power,
+    gaussian_base,
+)
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
 from cobaya_shrinkage.linalg import NotPositiveDefiniteError, cholesky
 
 # Around a physical covariance the corrections are expected to be small.
-PHYSICAL = terms.Widths(smooth=0.02, neighbour=0.15, across=0.02, minor=0.02, coherence=0.015)
+PHYSICAL = terms.Widths(smooth=0.015, neighbour=0.15, across=0.01, minor=0.01, coherence=0.03)
 GENERIC = terms.Widths(smooth=0.1, neighbour=0.15, across=0.07, minor=0.03, coherence=0.01)
 # The prior medians of κ/d, and the log of the prior odds on a physical covariance.
-PHYSICAL_KAPPA, GENERIC_KAPPA = 100.0, 20.0
+PHYSICAL_KAPPA, GENERIC_KAPPA = 200.0, 20.0
 PHYSICAL_ODDS = 3.0
+# Multipoles up to this k, in h/Mpc, are expected to have twice the Gaussian variance in amplitude.
+COHERENT_K = 0.2
 
 
 def _plain(name: str, root: Array, parts: list[Term], kappa: float, odds: float = 0.0) -> Family:
@@ -28,14 +35,18 @@ def _plain(name: str, root: Array, parts: list[Term], kappa: float, odds: float 
     )
 
 
-def _adjusted(name: str, scatter: Scatter, root: Array, envelope: Array | None) -> Family:
+def _adjusted(name: str, scatter: Scatter, root: Array, power: Power | None = None) -> Family:
     """Return a physical covariance, with what a window and mode coupling would add to it."""
-    layout = scatter.layout
-    parents, links = terms.link_terms(layout, PHYSICAL)
+    layout, widths = scatter.layout, PHYSICAL
+    if isinstance(scatter.bins, MultipoleBins):
+        # Coherent fluctuations gain on the Gaussian ones with the number of modes, not of bins.
+        excess = np.clip(np.ptp(scatter.bins.k**2) / COHERENT_K**2, 0.05, 5)
+        widths = replace(widths, coherence=excess / (layout.position.max() + 1))
+    parents, links = terms.link_terms(layout, widths)
     shapes, absolute, amplitudes = terms.coherent_terms(
-        layout, root, scatter.signal[:, None], envelope, PHYSICAL
+        layout, root, scatter.signal[:, None], widths, power
     )
-    scales = [terms.amplitude_term(len(root)), *terms.adjusting_terms(layout, PHYSICAL)]
+    scales = [terms.amplitude_term(len(root)), *terms.adjusting_terms(layout, widths)]
     parts = scales + links + amplitudes
     return Family(name, root, parts, parents, shapes, absolute, PHYSICAL_KAPPA, PHYSICAL_ODDS)
 
@@ -47,12 +58,12 @@ def multipole_family(scatter: Scatter, bins: MultipoleBins) -> Family:
     ------
     NoSpectrumError
     """
-    covariance, total_power = gaussian_base(scatter, bins)
+    covariance, power = gaussian_base(scatter, bins)
     try:
         root = cholesky(covariance)
     except NotPositiveDefiniteError:
         raise NoSpectrumError("its Gaussian covariance is singular, as where a k repeats") from None
-    return _adjusted("multipoles", scatter, root, total_power)
+    return _adjusted("multipoles", scatter, root, power)
 
 
 def user_families(scatter: Scatter, covariance: Array) -> Iterator[Family]:
@@ -60,7 +71,7 @@ def user_families(scatter: Scatter, covariance: Array) -> Iterator[Family]:
     root = cholesky(covariance[np.ix_(scatter.order, scatter.order)])
     root *= np.sqrt(np.mean(whiten(root, scatter.contrasts) ** 2))
     yield _plain("user", root, [terms.amplitude_term(len(root))], PHYSICAL_KAPPA, PHYSICAL_ODDS)
-    yield _adjusted("adjusted user", scatter, root, None)
+    yield _adjusted("adjusted user", scatter, root)
 
 
 def empirical_families(scatter: Scatter) -> Iterator[Family]:
@@ -70,7 +81,7 @@ def empirical_families(scatter: Scatter) -> Iterator[Family]:
     if len(layout.members) > 1:
         signal = np.column_stack([signal, layout.split(signal)])
     parents, links = terms.link_terms(layout, GENERIC)
-    shapes, absolute, amplitudes = terms.coherent_terms(layout, level, signal, None, GENERIC)
+    shapes, absolute, amplitudes = terms.coherent_terms(layout, level, signal, GENERIC)
     parts = units + terms.variance_terms(scatter, GENERIC) + links + amplitudes
     yield Family("generic", level, parts, parents, shapes, absolute, GENERIC_KAPPA)
 

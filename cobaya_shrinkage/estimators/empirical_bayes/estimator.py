@@ -14,6 +14,8 @@ from cobaya_shrinkage.estimators.empirical_bayes.family import Family
 from cobaya_shrinkage.estimators.empirical_bayes.fit import FitError
 from cobaya_shrinkage.estimators.empirical_bayes.multipoles import NoSpectrumError
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
+from cobaya_shrinkage.estimators.sample import sample_covariance
+from cobaya_shrinkage.linalg import cholesky
 from cobaya_shrinkage.progress import progress
 
 LEAST_MOCKS = 6
@@ -83,6 +85,9 @@ def empirical_bayes(request: Request) -> Result:
         raise ValueError(
             f"`empirical_bayes` needs at least {LEAST_MOCKS} mocks, but there are {n}. Use more."
         )
+    if n > d + 1:
+        # With this many mocks an exact dependence shows, and would make the evidence unbounded.
+        cholesky(sample_covariance(request.mocks), "The sample covariance")
     scatter = Scatter.of(request.mocks, request.bins)
     model = np.zeros((d, 0)) if request.directions is None else request.directions.T[scatter.order]
     notes: list[str] = []

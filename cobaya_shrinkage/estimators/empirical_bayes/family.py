@@ -158,6 +158,11 @@ class Family:
         return self._adjoint @ np.concatenate([part.ravel() for part in gradient])
 
 
+def student_cost(departure: Array) -> Array:
+    """Return minus the log of a unit Student-t prior, of 3 degrees of freedom, over its peak."""
+    return 2 * np.log1p(departure**2 / 3)
+
+
 def whiten(root: Array, columns: Array) -> Array:
     """Return R⁻¹ times `columns`, for a diagonal or lower-triangular R."""
     if root.ndim == 1:

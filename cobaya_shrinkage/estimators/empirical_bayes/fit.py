@@ -98,8 +98,6 @@ class Fit:
     evidence : Evidence
     fields : Fields
     kappa : float
-    log_evidence : float
-        ln Z in the data's units, less the parameters' cost.
     point : ndarray
         Where the search ended, as a start for another.
     """
@@ -107,7 +105,6 @@ class Fit:
     evidence: Evidence
     fields: Fields
     kappa: float
-    log_evidence: float
     point: Array
 
     def _middle(self) -> Array:
@@ -180,5 +177,4 @@ def fit_family(family: Family, contrasts: Array, start: Array | None = None) -> 
     steepest = np.abs(found.jac).max()
     if not (found.fun < ceiling and steepest < _ACCEPTED):
         raise FitError(f"the search stopped after {found.nit} steps on a slope of {steepest:.3g}")
-    log_evidence = -found.fun - evidence.m * log_determinant(family.root)
-    return Fit(evidence, *objective.target(found.x), log_evidence, found.x)
+    return Fit(evidence, *objective.target(found.x), found.x)

@@ -1,23 +1,37 @@
 """The Gaussian covariance of power-spectrum multipoles, from the mocks alone."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cobaya_shrinkage.arrays import Array
 from cobaya_shrinkage.bins import MultipoleBins
+from cobaya_shrinkage.estimators.empirical_bayes.family import student_cost
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
 from cobaya_shrinkage.estimators.targets import gaussian_covariance, multipole_blocks
 
 # On the scales that surveys fit, P(k) falls about as this power of k.
 _SLOPE = -0.9
-# Surveys aim at nP of a few: the prior median of shot noise over P0 is one at this k, in h/Mpc.
-_NOISY_K = 0.25
-_NOISE_DOUBT = 1.2
+# Surveys aim at nP of a few, so shot noise is expected to equal P0 near this k, in h/Mpc.
+_NOISY_K = 0.3
+# The scales of ln(shot noise) around that guess, and around a stated value.
+_GUESS_DOUBT, _STATED_DOUBT = 1.2, 0.25
 # A multipole's scatter may be this many dex from its expected one before its unit is doubted.
 _SAME_UNIT = 0.2
 
 
 class NoSpectrumError(ValueError):
     """The mocks do not give the P(k, μ) that the Gaussian covariance needs."""
+
+
+class Power(NamedTuple):
+    """The power that fluctuates coherently, at each column and in its units.
+
+    Long modes move every multipole in proportion to P0. The shot noise moves the monopole only.
+    """
+
+    total: Array
+    beside_mean: Array  # less P0 in the monopole, where the mean's own term covers it
 
 
 def column_units(scatter: Scatter, bins: MultipoleBins) -> Array:
@@ -41,11 +55,11 @@ def column_units(scatter: Scatter, bins: MultipoleBins) -> Array:
     return units
 
 
-def gaussian_base(scatter: Scatter, bins: MultipoleBins) -> tuple[Array, Array]:
-    """Return the Gaussian covariance, and the monopole with its shot noise at each column.
+def gaussian_base(scatter: Scatter, bins: MultipoleBins) -> tuple[Array, Power]:
+    """Return the Gaussian covariance, and the power behind it.
 
-    The shot noise is fitted to the mocks' variances, not read from `bins`: weights and windows
-    make the effective value differ from the subtracted one, and a fitted one has the mocks' units.
+    The shot noise is fitted to the mocks' variances. A stated value is only its prior, since
+    weights and windows make the effective value differ from the subtracted one.
 
     Raises
     ------
@@ -56,14 +70,23 @@ def gaussian_base(scatter: Scatter, bins: MultipoleBins) -> tuple[Array, Array]:
     d, m = scatter.contrasts.shape
     monopole = bins.ell == 0
     guess = np.median(np.abs(mean[monopole]) * (bins.k[monopole] / _NOISY_K) ** -_SLOPE)
-    steps = np.linspace(-6, 4, 101)
+    steps = np.linspace(-8, 4, 241)
     noises = guess * np.exp(steps)
     clustering = multipole_blocks(mean, bins, 0.0)
     white = multipole_blocks(np.zeros(d), bins, 1.0)
     models = np.sum((clustering + noises[:, None, None] * white) ** 2, axis=2)
     amplitudes = np.mean(variance / models, axis=1)
-    costs = m * np.log(amplitudes[:, None] * models).sum(axis=1) + (steps / _NOISE_DOUBT) ** 2
+    costs = m / 2 * np.log(amplitudes[:, None] * models).sum(axis=1)
+    costs += student_cost(steps / _GUESS_DOUBT)
+    if bins.shot_noise:
+        # The stated value counts up to a power of 1000, in case only the mocks changed their unit.
+        thousands = np.log10(noises / bins.shot_noise) / 3
+        costs += student_cost(np.log(1000) * (thousands - np.round(thousands)) / _STATED_DOUBT)
     noise = noises[np.argmin(costs)]
     covariance = gaussian_covariance(mean, MultipoleBins(bins.k, bins.ell, bins.n_modes, noise))
     covariance *= np.outer(units, amplitudes[np.argmin(costs)] * units)
-    return covariance, units * (np.interp(bins.k, bins.k[monopole], mean[monopole]) + noise)
+    # The floor matters only where too much shot noise was subtracted.
+    power = np.hypot(np.interp(bins.k, bins.k[monopole], mean[monopole]), noise / 20)
+    return covariance, Power(
+        units * (power + noise * monopole), units * np.where(monopole, noise, power)
+    )

@@ -8,9 +8,9 @@ from scipy import sparse
 from cobaya_shrinkage.arrays import Array, IntArray
 from cobaya_shrinkage.estimators.empirical_bayes.family import FREE, Term, whiten
 from cobaya_shrinkage.estimators.empirical_bayes.layout import Layout
+from cobaya_shrinkage.estimators.empirical_bayes.multipoles import Power
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
 
-SIG, DAMP = 0.7, 1.0
 _MOST_LAGS = 4
 _MOST_SEGMENTS_BACK = 6
 _MOST_FACTORS = 8
@@ -115,12 +115,12 @@ def link_terms(layout: Layout, widths: Widths) -> tuple[IntArray, list[Term]]:
 
 
 def coherent_terms(
-    layout: Layout, root: Array, signal: Array, envelope: Array | None, widths: Widths
+    layout: Layout, root: Array, signal: Array, widths: Widths, power: Power | None = None
 ) -> tuple[Array, Array, list[Term]]:
-    """Return coherent shapes at their expected size, which are absolute, and their terms.
+    """Return coherent shapes at their expected size, which of them are absolute, and their terms.
 
-    The shapes are the mean, which moves with a mock's overall amplitude, and in each segment the
-    three slowest waves under an envelope.
+    The shapes are the mean, which moves with a mock's overall amplitude, and the three slowest
+    waves of each segment. Their amplitudes rise and fall together, but may also differ.
 
     Parameters
     ----------
@@ -129,25 +129,29 @@ def coherent_terms(
         The family's fixed factor.
     signal : ndarray, shape (d, shapes)
         The mean, whole or in parts.
-    envelope : ndarray of shape (d,), or None
-        In the data's units. None stands for the fitted σ.
     widths : Widths
+    power : Power, optional
+        For multipoles, the waves' envelope. Otherwise they are in units of the fitted σ.
     """
     signal = signal[:, signal.any(axis=0)]
     waves = layout.split(layout.waves(first=0, count=3))
     extent = np.count_nonzero(np.column_stack([signal, waves]), axis=0)
-    damping = np.concatenate([np.full(signal.shape[1], SIG), np.abs(waves).max(axis=0) ** DAMP])
-    absolute = signal if envelope is None else np.column_stack([signal, waves * envelope[:, None]])
-    shapes = whiten(root, absolute)
-    if envelope is None:
-        shapes = np.column_stack([shapes, waves])
-    shapes *= damping * np.sqrt(widths.coherence * extent) / np.linalg.norm(shapes, axis=0)
+    extent = np.minimum(extent, layout.position.max() + 1)
+    damping = np.concatenate([np.ones(signal.shape[1]), np.abs(waves).max(axis=0) ** 1.5])
+    signal = whiten(root, signal)
+    yardstick = waves
+    if power is not None:
+        yardstick = whiten(root, waves * power.total[:, None])
+        waves = whiten(root, waves * power.beside_mean[:, None])
+    shapes = np.column_stack([signal, waves]) * damping * np.sqrt(widths.coherence * extent)
+    shapes /= np.linalg.norm(np.column_stack([signal, yardstick]), axis=0)
     count = shapes.shape[1]
     terms = [
         Term("amplitude", np.ones((count, 1)), 0.7, doubt=0),
         Term("amplitude", np.eye(count), 0.5, doubt=0.5),
     ]
-    return shapes, (np.arange(count) < absolute.shape[1]) * 1.0, terms
+    absolute = np.arange(count) < (signal.shape[1] if power is None else count)
+    return shapes, absolute * 1.0, terms
 
 
 def factor_terms(standardized: Array) -> list[Term]:
@@ -167,5 +171,5 @@ def factor_terms(standardized: Array) -> list[Term]:
         if singular[row] ** 2 < 2 * rest * (1 + np.sqrt(d / m)) ** 2:
             break
         start = vectors[:, row] * singular[row]
-        terms.append(Term("factor", sparse.eye_array(d), 0.5, row=row, start=start))
+        terms.append(Term("factor", sparse.eye_array(d), FREE, doubt=0, row=row, start=start))
     return terms
