@@ -8,6 +8,18 @@ if TYPE_CHECKING:
     from cobaya_shrinkage.bins import MultipoleBins as MultipoleBins
     from cobaya_shrinkage.estimators import Estimate as Estimate
     from cobaya_shrinkage.estimators import estimate as estimate
+    from cobaya_shrinkage.likelihoods.data_vector import DataVector as DataVector
+    from cobaya_shrinkage.likelihoods.multipoles import Multipoles as Multipoles
+    from cobaya_shrinkage.likelihoods.presets import BossNgcZ1 as BossNgcZ1
+    from cobaya_shrinkage.likelihoods.presets import BossNgcZ3 as BossNgcZ3
+    from cobaya_shrinkage.likelihoods.presets import BossSgcZ1 as BossSgcZ1
+    from cobaya_shrinkage.likelihoods.presets import BossSgcZ3 as BossSgcZ3
+    from cobaya_shrinkage.likelihoods.presets import Demo as Demo
+    from cobaya_shrinkage.study.budget import error_inflation as error_inflation
+    from cobaya_shrinkage.study.budget import mocks_needed as mocks_needed
+    from cobaya_shrinkage.study.comparison import compare as compare
+    from cobaya_shrinkage.study.export import export as export
+    from cobaya_shrinkage.study.fit import fit as fit
 
 __version__ = "0.1.0"
 
@@ -17,6 +29,18 @@ _HOMES = {
     "MultipoleBins": "bins",
     "Estimate": "estimators",
     "estimate": "estimators",
+    "BossNgcZ1": "likelihoods.presets",
+    "BossNgcZ3": "likelihoods.presets",
+    "BossSgcZ1": "likelihoods.presets",
+    "BossSgcZ3": "likelihoods.presets",
+    "Demo": "likelihoods.presets",
+    "DataVector": "likelihoods.data_vector",
+    "Multipoles": "likelihoods.multipoles",
+    "compare": "study.comparison",
+    "error_inflation": "study.budget",
+    "export": "study.export",
+    "fit": "study.fit",
+    "mocks_needed": "study.budget",
 }
 __all__ = list(_HOMES)
 

@@ -11,14 +11,16 @@ import numpy as np
 T = TypeVar("T")
 
 
-def choice(name: str, value: Any, valid: Iterable[str]) -> str:
+def choice(name: str, value: Any, valid: Iterable[str], otherwise: str = "") -> str:
     """Return `value` if it is one of `valid`; else list them, with the nearest spelling."""
     valid = list(valid)
     if isinstance(value, str) and value in valid:
         return value
     near = difflib.get_close_matches(str(value).lower(), valid, n=1)
     hint = f" Did you mean `{near[0]}`?" if near else ""
-    raise ValueError(f"`{name}` cannot be {value!r}. Choose from {', '.join(valid)}.{hint}")
+    raise ValueError(
+        f"`{name}` cannot be {value!r}. Choose from {', '.join(valid)}{otherwise}.{hint}"
+    )
 
 
 def flag(name: str, value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from cobaya_shrinkage.estimators.contract import Request, Result
 from cobaya_shrinkage.estimators.sample import centred
 from cobaya_shrinkage.progress import progress
 
-# The search keeps the better half of the splits each time their draws have doubled.
-_FIRST_ROUND = 16
+# The search drops splits each time their draws have doubled, and half of them once the noise of
+# the draws is under this share of the distances.
+_FIRST_ROUND, _RESOLVED = 16, 0.3
 _BATCH_ELEMENTS = 1_000_000
 
 
@@ -29,29 +31,28 @@ def candidate_splits(n_mocks: int) -> list[int]:
 class _Average:
     """The running sums of Z and S₂ for one split, in the coordinates that the mocks span."""
 
-    def __init__(self, rows: Array, n_bins: int, split: int, draws: int, graded: bool) -> None:
+    def __init__(self, rows: Array, split: int, request: Request, graded: bool) -> None:
         n, rank = rows.shape
-        self.rows, self.n_bins, self.split, self.graded = rows, n_bins, split, graded
-        self.goal = min(math.comb(n, min(split, n - split, 64)), draws)
-        self.exhaustive = self.goal < draws or math.comb(n, split) == draws
+        self.rows, self.split, self.graded = rows, split, graded
+        self.n_bins = request.mocks.shape[1]
+        possible = math.comb(n, min(split, n - split, 64))
+        self.goal, self.exhaustive = min(possible, request.draws), possible <= request.draws
         self.count = 0
         self.signal = np.zeros((rank, rank))  # Z less its isotropic part
         self.isotropic = 0.0
         self.weights = np.zeros(n)  # each mock's weight in S₂
         self.spread = 0.0  # the sum of ‖Z − S₂‖²
-        self._orders: IntArray | None = None
+        self._rng = np.random.default_rng([request.seed, split])
 
+    @cached_property
     def _every_order(self) -> IntArray:
-        """Return each possible split once, shuffled so that any first few are a fair sample."""
-        if self._orders is None:
-            n = len(self.rows)
-            size = min(self.split, n - self.split)
-            chosen = np.zeros((self.goal, n), dtype=bool)
-            subsets = np.array(list(itertools.combinations(range(n), size)))
-            np.put_along_axis(chosen, subsets, True, axis=1)
-            orders = np.argsort(~chosen if size == self.split else chosen, axis=1)
-            self._orders = np.random.default_rng(0).permutation(orders)
-        return self._orders
+        """Each possible draw once, shuffled so that any first few are a fair sample."""
+        n = len(self.rows)
+        size = min(self.split, n - self.split)
+        chosen = np.zeros((self.goal, n), dtype=bool)
+        subsets = np.array(list(itertools.combinations(range(n), size)))
+        np.put_along_axis(chosen, subsets, True, axis=1)
+        return self._rng.permutation(np.argsort(~chosen if size == self.split else chosen, axis=1))
 
     def _axes(self, first: Array) -> Array:
         """Return the eigenvectors of each S₁ with a non-zero eigenvalue, as rows."""
@@ -62,12 +63,14 @@ class _Average:
         axes = np.linalg.eigh(first @ first.mT)[1].mT @ first
         return axes / np.sqrt(np.vecdot(axes, axes))[..., None]
 
-    def add(self, orders: IntArray) -> None:
-        """Add draws. Each row orders the mocks, and its first `split` form the first part."""
-        if self.exhaustive:
-            orders = self._every_order()[self.count : self.count + len(orders)]
-        if not len(orders):
+    def draw_until(self, count: int) -> None:
+        """Add draws. Each orders the mocks, and its first `split` form the first part."""
+        if (wanted := min(count, self.goal) - self.count) <= 0:
             return
+        if self.exhaustive:
+            orders = self._every_order[self.count : self.count + wanted]
+        else:
+            orders = self._rng.permuted(np.tile(np.arange(len(self.rows)), (wanted, 1)), axis=1)
         held_out = orders[:, self.split :]
         divisor = held_out.shape[1] - 1
         axes = self._axes(self.rows[orders[:, : self.split]])
@@ -87,37 +90,41 @@ class _Average:
         self.spread += np.sum(gram**2) - np.sum(variances**2) - nullity * np.sum(null**2)
         self.count += len(orders)
 
-    def distance(self) -> float:
-        """Return an unbiased forecast of Q² (equation 10) once all the draws are in."""
+    def forecast(self) -> tuple[float, float]:
+        """Return an unbiased forecast of the final Q² (equation 10), and the noise taken out."""
         rank = self.rows.shape[1]
         gap = self.signal + self.isotropic * np.eye(rank) - (self.rows.T * self.weights) @ self.rows
         so_far = (np.sum(gap**2) + (self.n_bins - rank) * self.isotropic**2) / self.count**2
-        if self.count == self.goal:
-            return float(so_far)
-        variance = (self.spread - self.count * so_far) / (self.count - 1)
-        return float(so_far - variance * (1 / self.count - 1 / self.goal))
+        variance = (self.spread - self.count * so_far) / max(self.count - 1, 1)
+        noise = variance * (1 / self.count - 1 / self.goal)
+        return float(so_far - noise), float(noise)
 
 
-def _race(averages: list[_Average], seed: int) -> _Average:
-    """Return the best split with all its draws, dropping the worse ones along the way.
+def _survivors(averages: list[_Average]) -> list[_Average]:
+    """Drop the worse splits: half of them, once their distances stand out of the noise."""
+    distances, noises = np.transpose([average.forecast() for average in averages])
+    order = np.argsort(distances, kind="stable")
+    kept = distances - 2 * noises <= np.min(distances + 2 * noises)
+    if np.median(noises) < _RESOLVED * np.median(distances):
+        kept[order[math.ceil(len(order) / 2) :]] = False
+    return [averages[index] for index in order if kept[index]]
 
-    All splits see the same random orders, so most of the noise cancels between them.
-    """
+
+def _race(averages: list[_Average]) -> _Average:
+    """Return the best split with all its draws. The others get only as many as rule them out."""
     n, rank = averages[0].rows.shape
     goal = max(average.goal for average in averages)
-    rounds = []
-    if not all(average.exhaustive for average in averages):
-        rounds = [_FIRST_ROUND << step for step in range(math.ceil(math.log2(len(averages))))]
+    rounds = [_FIRST_ROUND << step for step in range(goal.bit_length())]
+    if all(average.exhaustive for average in averages):
+        rounds = []
     batch = max(1, _BATCH_ELEMENTS // (n * rank))
     edges = sorted({*range(0, goal, batch), *(end for end in rounds if end < goal), goal})
-    rng = np.random.default_rng(seed)
-    for start, stop in progress(itertools.pairwise(edges), "NERCOME", len(edges) - 1):
-        orders = rng.permuted(np.tile(np.arange(n), (stop - start, 1)), axis=1)
+    for stop in progress(edges[1:], "NERCOME"):
         for average in averages:
-            average.add(orders)
+            average.draw_until(stop)
         if stop in rounds:
-            averages = sorted(averages, key=_Average.distance)[: math.ceil(len(averages) / 2)]
-    return min(averages, key=_Average.distance)
+            averages = _survivors(averages)
+    return min(averages, key=_Average.forecast)
 
 
 def nercome(request: Request) -> Result:
@@ -135,7 +142,7 @@ def nercome(request: Request) -> Result:
         rows = np.ascontiguousarray(triangle.T)
 
     splits = candidate_splits(n) if request.split is None else [request.split]
-    best = _race([_Average(rows, d, s, request.draws, graded) for s in splits], request.seed)
+    best = _race([_Average(rows, split, request, graded) for split in splits])
     covariance = best.signal if span is None else span @ best.signal @ span.T
     covariance[np.diag_indices(d)] += best.isotropic
     return Result(

@@ -6,6 +6,7 @@ from typing import Literal
 
 from cobaya_shrinkage.estimators.contract import Request, Result
 from cobaya_shrinkage.estimators.covariance_shrinkage import covariance_shrinkage
+from cobaya_shrinkage.estimators.empirical_bayes import LEAST_MOCKS, empirical_bayes
 from cobaya_shrinkage.estimators.nercome import nercome
 from cobaya_shrinkage.estimators.precision_shrinkage import precision_shrinkage
 from cobaya_shrinkage.estimators.qis import qis
@@ -52,8 +53,15 @@ class Estimator:
     needs_mocks: bool = False
 
 
-DEFAULT_ESTIMATOR = "sample"
+DEFAULT_ESTIMATOR = "empirical_bayes"
 ESTIMATORS = {
+    "empirical_bayes": Estimator(
+        empirical_bayes,
+        lambda d: LEAST_MOCKS,
+        noise="predictive",
+        targets=("empirical", "gaussian"),
+        standardize=None,
+    ),
     "sample": Estimator(sample, lambda d: d + 1, noise="wishart", standardize=None),
     "covariance_shrinkage": Estimator(
         covariance_shrinkage,

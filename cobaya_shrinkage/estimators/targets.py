@@ -54,6 +54,13 @@ def gaussian_covariance(mean: Array, bins: MultipoleBins) -> Array:
     return blocks @ blocks.T * (shell[:, None] == shell)
 
 
+def usable_targets(bins: Bins | None) -> list[str]:
+    """Return the names of the targets that these bins allow."""
+    if not isinstance(bins, MultipoleBins):
+        return ["empirical"]
+    return [name for name in TARGETS if name != "analytical" or bins.n_modes is not None]
+
+
 def _multipoles(bins: Bins | None, name: str) -> MultipoleBins:
     if not isinstance(bins, MultipoleBins):
         raise ValueError(

@@ -1,0 +1,111 @@
+"""The likelihood of a model's prediction: the part that runs at every step of a chain."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cobaya_shrinkage.arrays import Array
+from cobaya_shrinkage.forms.family import Form, plain_gaussian
+from cobaya_shrinkage.forms.marginal import Marginal
+from cobaya_shrinkage.linalg import cholesky, square_root, whitener
+
+
+@dataclass(frozen=True)
+class LinearPrior:
+    """A Gaussian prior on a template's amplitude: flat if `scale` is infinite, fixed if zero."""
+
+    loc: float = 0.0
+    scale: float = math.inf
+
+
+class Density:
+    """ln L of fixed data, for any prediction of a `Model`.
+
+    Parameters
+    ----------
+    data : ndarray, shape (d,)
+    factor : ndarray, shape (d, d)
+        The Cholesky factor of the covariance estimate.
+    form : Form
+    added : ndarray of shape (d, d), optional
+        A known covariance, which no correction touches.
+    priors : sequence of LinearPrior
+        One for each of the model's templates.
+    normalize : bool
+        Whether ln L is a density in the data.
+    """
+
+    def __init__(
+        self,
+        data: Array,
+        factor: Array,
+        form: Form,
+        added: Array | None = None,
+        priors: Sequence[LinearPrior] = (),
+        normalize: bool = False,
+    ) -> None:
+        root = np.empty((len(data), 0))
+        if added is not None:
+            root = square_root(added, "The sum of `covariance_add`")
+            if form.is_gaussian:
+                factor = cholesky(form.scale * factor @ factor.T + added)
+                form, root = plain_gaussian(form.note), root[:, :0]
+        self._whitener = whitener(factor).T / math.sqrt(form.scale)
+        self._data = data @ self._whitener
+        # Under a t form, a known covariance acts as templates with unit Gaussian priors.
+        self._known = root.T @ self._whitener
+        self._half = form.exponent / 2
+
+        scales = np.array([prior.scale for prior in priors])
+        flat, gaussian = np.isinf(scales), np.isfinite(scales) & (scales > 0)
+        if normalize and flat.any():
+            raise ValueError(
+                "`normalize: true` needs a density in the data, and a flat prior on a marginalised "
+                "parameter leaves none. Give each a Gaussian prior in `linear_priors`."
+            )
+        self._constant = form.log_normalization(factor) if normalize else 0.0
+        # Takes (vector, templates) to (vector at the priors' means, flat, scaled Gaussian).
+        rows = np.eye(1 + len(priors))
+        rows[0, 1:] = [prior.loc for prior in priors]
+        self._mixing = np.vstack(
+            [rows[0], rows[1:][flat], scales[gaussian, None] * rows[1:][gaussian]]
+        )
+        self._precisions = np.repeat([0.0, 1.0], [flat.sum(), gaussian.sum()])
+        n_gaussian = int(gaussian.sum()) + len(self._known)
+        self._marginal = None
+        if len(priors) or n_gaussian:
+            self._marginal = Marginal(form.exponent, int(flat.sum()), n_gaussian)
+        self._basis: Array | None = None
+        self._whitened = np.empty(0)
+
+    def _rows(self, weights: Array, basis: Array) -> Array:
+        """Return the whitened residual, then the whitened templates that are integrated over."""
+        if basis is not self._basis:
+            self._basis, self._whitened = basis, basis @ self._whitener
+        rows = weights.dot(self._whitened)
+        if len(rows) > 1:
+            rows = self._mixing.dot(rows)
+        rows[0] -= self._data
+        return rows
+
+    def __call__(self, weights: Array, basis: Array) -> float:
+        """Return ln L for the prediction `weights @ basis`."""
+        rows = self._rows(weights, basis)
+        if self._marginal is not None:
+            if len(self._known):
+                rows = np.concatenate([rows, self._known])
+            return self._constant + self._marginal(rows)
+        quadratic = float(np.vdot(rows, rows))
+        if self._half == math.inf:
+            return self._constant - quadratic / 2
+        return self._constant - self._half * math.log1p(quadratic)
+
+    def quadratic_form(self, weights: Array, basis: Array) -> float:
+        """Return a Gaussian form's χ², with the marginalised parameters at their best values."""
+        rows = self._rows(weights, basis)
+        residual, templates = rows[0], rows[1:]
+        curvature = templates @ templates.T + np.diag(self._precisions)
+        residual -= np.linalg.solve(curvature, templates @ residual) @ templates
+        return float(residual @ residual)

@@ -1,0 +1,41 @@
+# The sample's effective redshift.
+z: null
+
+# The multipoles to fit, from 0, 2 and 4.
+ells: [0, 2]
+
+# The scale cuts in h/Mpc: one number, or one for each of ells. A bin is kept if its mean k is inside.
+kmin: 0.01
+kmax: 0.1
+
+# Combine this many neighbouring rows into a bin, weighted by their modes. null matches the bins of
+# the window or the covariance, where they state their edges.
+rebin: null
+
+# The bins' wavenumbers, as a list or a file, where no file states them.
+k: null
+
+# one_loop (velocileptors), kaiser (the paper's; biased on real data), or external (the result
+# pk_multipoles of your own Cobaya theory).
+model: one_loop
+
+# eisenstein_hu (fixed Planck 2015 cosmology), or boltzmann (CAMB or CLASS in the theory block).
+# null means eisenstein_hu, but a run that has a Boltzmann code must choose.
+power_spectrum: null
+
+# The flat cosmology that turned redshifts into distances. boltzmann needs it, or the next two.
+fiducial_omegam: null
+
+# That cosmology's D_M(z) in Mpc/h, and its H(z) in h km/s/Mpc. They take precedence.
+fiducial_dm: null
+fiducial_hubble: null
+
+# The window matrix, and a wide-angle matrix that acts before it. With no window, the model is
+# averaged over the bins.
+window: null
+wide_angle: null
+
+# For a bare window: the theory k and the multipoles of its columns, and the multipoles of its rows.
+window_k: null
+window_ells: null
+window_ells_out: null

@@ -1,0 +1,77 @@
+# How to estimate the covariance from the mocks:
+#   empirical_bayes       a structured prior that the mocks choose and calibrate
+#   sample                the sample covariance
+#   covariance_shrinkage, precision_shrinkage, nercome    Looijmans, Wang & Beutler 2025
+#   qis                   Ledoit & Wolf 2022
+estimator: empirical_bayes
+
+# What to shrink towards: empirical, analytical (the paper's two), gaussian (the Gaussian
+# covariance of multipoles, amplitude fitted), or a file with your own covariance.
+# null means empirical for the paper's estimators, and lets empirical_bayes choose.
+target: null
+
+# Whether to work on unit-variance columns. null: true for qis, false for the paper's estimators.
+# sample and empirical_bayes do not depend on units.
+standardize: null
+
+# gaussian (with the Hartlap factor, for sample), sellentin_heavens, or percival (sample only).
+# auto is percival for sample, and sellentin_heavens for the others.
+likelihood_form: auto
+
+# true makes ln L a density in the data, for evidences. false leaves chi2__* a plain chi-squared
+# under the gaussian form.
+normalize: false
+
+# The p of the percival form. null counts the sampled parameters that reach this likelihood, and
+# the marginalised ones.
+n_parameters: null
+
+# The seed of NERCOME's draws and of pseudo-mocks.
+seed: 0
+
+# The folder that holds the files: relative names start there. null is the working folder.
+path: null
+
+# The measurement: a file, or a mapping from each segment's name to its file.
+data: null
+
+# The mocks: a folder, a glob, a list, a tar or zip archive, or one array file. In a mapping from
+# segments' names to these, mocks are paired by their numbers.
+mocks: null
+
+# The names of a table's columns, where its header does not give them: [k, P0, P2].
+columns: null
+
+# Use only block number mock_set, counted from 0, of n_mocks consecutive mocks. null uses all.
+n_mocks: null
+mock_set: 0
+
+# Lists of the mock numbers to keep, or to leave out. They apply before n_mocks.
+mock_ids: null
+exclude_mock_ids: null
+
+# In place of mocks: a plain sample covariance, and the number of mocks behind it. Use .inf for an
+# analytic or already corrected matrix, which is then used as given. An export needs no count.
+covariance: null
+covariance_n_mocks: null
+
+# Multiplies the estimate: V_mock / V_data for mocks of another volume, 1/N to fit a mean of N.
+covariance_scale: 1
+
+# Files of known covariances, such as systematics. They are added last and never corrected.
+covariance_add: []
+
+# The columns to keep, beside the scale cuts: their indices from 0, or one true or false a column.
+mask: null
+
+# The model's linear parameters to integrate out: all (but for those under params), or a list.
+marginalize: all
+
+# Their priors, where the defaults will not do: {sn0: {loc: 0, scale: 1000}, alpha0: flat}.
+linear_priors: null
+
+# Gives this instance parameters of its own, for a joint fit: with _ngc, b becomes b_ngc.
+param_suffix: ""
+
+# Cobaya's option. An error in the model stops the run, and does not pass for a zero likelihood.
+stop_at_error: true

@@ -1,0 +1,1 @@
+"""The Cobaya classes: thin layers over `analysis`, each beside its YAML."""

@@ -1,0 +1,251 @@
+"""What all the likelihoods share: start-up, the step, and the record beside the chain."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cobaya import mpi
+from cobaya.log import LoggedError
+from cobaya.theory import Provider
+from cobaya.typing import empty_dict
+
+from cobaya_shrinkage.analysis import Analysis, analyse, from_export
+from cobaya_shrinkage.arrays import Array
+from cobaya_shrinkage.estimators.result import Estimate
+from cobaya_shrinkage.forms.density import Density, LinearPrior
+from cobaya_shrinkage.forms.family import plain_gaussian
+from cobaya_shrinkage.likelihoods import chains, internals, points
+from cobaya_shrinkage.likelihoods.documented import DocumentedLikelihood
+from cobaya_shrinkage.method import Method
+from cobaya_shrinkage.models.linear import WithAmplitudes, marginal_priors
+from cobaya_shrinkage.models.protocol import Linearization, Model, Params, linearize
+from cobaya_shrinkage.record import Record, write_record
+from cobaya_shrinkage.survey.measurement import Measurement
+
+_QUADRATICS = ("quadratic_form", "t_squared")
+
+
+class TheoryError(ValueError):
+    """A theory that a likelihood needs has rejected a point."""
+
+
+class ShrinkageLikelihood(DocumentedLikelihood):
+    """The base of `Multipoles` and `DataVector`, which add their files and their model.
+
+    After start-up, `measurement` holds the data after the cuts, `estimate` the `Estimate`, and
+    `priors` the priors of the marginalised parameters.
+    """
+
+    _at_resume_prefer_new = (*DocumentedLikelihood._at_resume_prefer_new, *chains.FILE_OPTIONS)
+
+    def __init__(self, info: Mapping[str, Any] = empty_dict, *args: Any, **kwargs: Any) -> None:
+        super().__init__(info, *args, **kwargs)
+        if kwargs.get("standalone", True) and not self.get_requirements():
+            # With no Cobaya model around it, every default parameter counts as fitted.
+            with self._reported():
+                names = list(getattr(self, "params", None) or ())
+                self._start(names, names)
+
+    @classmethod
+    def get_modified_defaults(
+        cls, defaults: dict[str, Any], input_options: Any = empty_dict
+    ) -> Any:
+        """Leave the estimator open where the input may be a finished matrix."""
+        if input_options.get("covariance") or (
+            input_options.get("data") and not input_options.get("mocks")
+        ):
+            defaults["estimator"] = None
+        return defaults
+
+    def _option_names(self) -> list[str]:
+        """Return the names of the options; a subclass adds those of its files and its model."""
+        names = [field.name for field in fields(Method)]
+        return [*names, "model", "marginalize", "linear_priors", "param_suffix"]
+
+    def _read(self, options: Mapping[str, Any]) -> tuple[Measurement, Record | None]:
+        """Return the measurement, and the export if one was given as `covariance`."""
+        raise NotImplementedError
+
+    def _make_model(self) -> Model:
+        """Return the model, once `measurement` is there."""
+        raise NotImplementedError
+
+    def _linear(self) -> tuple[dict[str, LinearPrior], bool]:
+        """Return each template's default prior, and whether this class applies their values."""
+        return dict.fromkeys(getattr(self._model, "linear", None) or (), LinearPrior()), False
+
+    def _fiducial(self) -> Linearization | None:
+        """Return the user's model around the centre of the parameters' `ref`."""
+        if self.provider is None:
+            return None
+        model = self.provider.model
+        internals.ready_theories(model, self)
+        sampled = points.sampled_parameters(model)
+        start = {name: line.start for name, line in sampled.items()}
+        steps = {name: sampled[name].bracket(start[name]) for name in points.reaching(model, self)}
+        return linearize(self.prediction, start, steps)
+
+    @contextmanager
+    def _reported(self) -> Iterator[None]:
+        """Turn the numerics' errors into Cobaya's, which stop a run with no traceback."""
+        try:
+            yield
+        except ValueError as error:
+            raise LoggedError(self.log, "%s", error) from None
+
+    def initialize(self) -> None:
+        """Check the options and read the files, on one MPI rank for all."""
+        self._options = {name: getattr(self, name) for name in self._option_names()}
+        self._suffix = self._options["param_suffix"] or ""
+        self._started = False
+        self.warnings: list[str] = []
+        with self._reported():
+            if not isinstance(self._suffix, str) or not re.fullmatch(r"\w*", self._suffix):
+                raise ValueError("`param_suffix` must be text of letters, digits and underscores.")
+            self._method = Method(
+                **{item.name: self._options[item.name] for item in fields(Method)}
+            )
+            self.measurement, self._export = mpi.from_root(self._read)(self._options)
+            self._say(self.measurement.notes, self.measurement.warnings)
+            self._model = self._make_model()
+
+    def _say(self, notes: Sequence[str], warnings: Sequence[str] = ()) -> None:
+        for note in notes:
+            self.mpi_info("%s", note)
+        for warning in warnings:
+            self.mpi_warning("%s", warning)
+        self.warnings += warnings
+
+    def _derived_names(self) -> list[str]:
+        return [name + self._suffix for name in _QUADRATICS]
+
+    def get_can_provide_params(self) -> list[str]:
+        """Offer the derived parameters; once they are assigned, only those that were asked for."""
+        names = [*super().get_can_provide_params(), *self._derived_names()]
+        if isinstance(self.output_params, list):
+            return [name for name in names if name in self.output_params]
+        return names
+
+    def initialize_with_provider(self, provider: Provider) -> None:
+        """Build the estimate, count the parameters and bind the form."""
+        if self._started and self.provider is not None:
+            return super().initialize_with_provider(provider)
+        super().initialize_with_provider(provider)
+        internals.make_priors_picklable(provider.model)
+        parameters = provider.model.parameterization
+        with self._reported():
+            # `post` turns the derived parameters that it does not refresh into constants.
+            quadratics = [name + self._suffix for name in _QUADRATICS]
+            stale = [name for name in quadratics if name in parameters.constant_params()]
+            chains.watch_reweighting(self.log, self.get_name(), self._options, stale)
+            return self._start(points.reaching(provider.model, self), parameters.input_params())
+
+    def _start(self, sampled: Sequence[str], given: Collection[str]) -> None:
+        """Finish start-up; `sampled` reach this likelihood, and `given` have values."""
+        self._expand = self._model.expand
+        around = self._fiducial()
+        defaults, applies_values = self._linear()
+        options = self._options
+        self.priors = marginal_priors(
+            options["marginalize"], options["linear_priors"], defaults, given, self._suffix
+        )
+        if others := [name for name in defaults if name not in self.priors]:
+            valued = others if applies_values else []
+            self._expand = WithAmplitudes(self._model, [*defaults], [*self.priors], valued).expand
+        self.n_counted = len(sampled) + len(self.priors)
+
+        self.analysis, unwritten = mpi.from_root(self._analyse)(around)
+        self._bind_forms()
+        if around is not None:
+            # Priors that cannot be integrated over must fail here, and not in the chain.
+            kept = around.templates[[name in self.priors for name in defaults]]
+            self._density(np.eye(1 + len(kept)), np.vstack([around.vector, kept]))
+        if unwritten is not None:
+            mpi.from_root(lambda: write_record(self.record(), unwritten))()
+        self._started = True
+
+        counted = ", ".join(sampled) + (
+            f"; marginalised: {', '.join(self.priors)}" if self.priors else ""
+        )
+        if self.analysis.method.n_parameters is not None:
+            counted = "set by n_parameters"
+        fitted = f"Fitted parameters: p = {self.analysis.n_parameters(self.n_counted)} ({counted})."
+        self._say([*self.analysis.describe(self.n_counted), fitted], self.analysis.warnings)
+
+    def _analyse(self, around: Linearization | None) -> tuple[Analysis, Path | None]:
+        """Return the analysis, and where its record is still to be written."""
+
+        def build(finished: Estimate | None) -> Analysis:
+            if self._export is None:
+                return analyse(self.measurement, self._method, around, finished)
+            name = str(self._options["covariance"])
+            return from_export(self.measurement, self._method, self._export, name)
+
+        path, resuming = chains.record_path(self.get_name()) or (None, False)
+        if path is None or not resuming:
+            return build(None), path
+        hashes = self.measurement.hashes
+        analysis, stored = chains.resume(path, self.version, hashes, self._options, build)
+        return analysis, None if stored else path
+
+    def _bind_forms(self) -> None:
+        density = partial(self.analysis.density, priors=list(self.priors.values()))
+        form = self.analysis.form(self.n_counted)
+        self._density = density(form, normalize=self.analysis.method.normalize)
+        self._quadratics: dict[str, Density] = {}
+        quadratic_form, t_squared = (name + self._suffix for name in _QUADRATICS)
+        if quadratic_form in self.output_params:
+            self._quadratics[quadratic_form] = density(self.estimate.form("gaussian"))
+        if t_squared in self.output_params:
+            self._quadratics[t_squared] = density(plain_gaussian(""))
+
+    @property
+    def estimate(self) -> Estimate:
+        """The covariance estimate, with `covariance_scale` inside."""
+        return self.analysis.estimate
+
+    def every_mock(self) -> Array | None:
+        """Return the mocks as they are with no `n_mocks` and no `mock_set`."""
+        if self._options["n_mocks"] is None:
+            return self.measurement.mocks
+        return mpi.from_root(self._read)(self._options | {"n_mocks": None, "mock_set": 0})[0].mocks
+
+    def record(self) -> Record:
+        """Return the estimate with its options and hashes, as `export` stores it."""
+        return self.analysis.record(self.n_counted, self._options)
+
+    def get_version(self) -> dict[str, Any]:
+        """Return the fingerprint that Cobaya stores with the run."""
+        return chains.fingerprint(self.measurement.hashes, self.estimate)
+
+    @classmethod
+    def compare_versions(cls, version_a: Any, version_b: Any, equal: bool = True) -> bool:
+        """Leave the comparison of fingerprints to start-up, which can name what changed."""
+        return False
+
+    def prediction(self, point: Params) -> Array:
+        """Return the model vector, then each marginalised template, at a sampled `point`."""
+        inputs = internals.run_theories(self.provider.model, self, point)
+        if inputs is None:
+            raise TheoryError(
+                f"The theory fails at {dict(point)}. Give the parameters a `ref` and priors at "
+                "which it works; `stop_at_error: true` in its block shows why it fails."
+            )
+        return np.dot(*self._expand(inputs))
+
+    def _derive(self, params: Params, weights: Array, basis: Array) -> dict[str, float]:
+        return {
+            name: form.quadratic_form(weights, basis) for name, form in self._quadratics.items()
+        }
+
+    def logp(self, _derived: dict[str, float] | None = None, **params: float) -> float:
+        """Return ln L, and fill `_derived` with the derived parameters that were asked for."""
+        weights, basis = self._expand(params)
+        if _derived is not None and self.output_params:
+            _derived.update(self._derive(params, weights, basis))
+        return self._density(weights, basis)

@@ -1,0 +1,62 @@
+"""The likelihood of any summary statistic."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from cobaya_shrinkage import validation
+from cobaya_shrinkage.inputs import load_inputs
+from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
+from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
+from cobaya_shrinkage.models.protocol import Model
+from cobaya_shrinkage.record import Record
+from cobaya_shrinkage.survey import load_vector
+from cobaya_shrinkage.survey.measurement import Measurement
+from cobaya_shrinkage.survey.options import VectorFiles
+
+
+class DataVector(ShrinkageLikelihood):
+    """Any summary statistic, with a covariance from few mocks and a model of your own.
+
+    The model is the result of a Cobaya theory, named by `model`. A subclass may define
+    `model_vector(self, **params)` instead. Either gives the whole vector before the cuts, or a
+    pair of that and a dictionary of linear templates to marginalise.
+    """
+
+    def _option_names(self) -> list[str]:
+        return [*super()._option_names(), *(field.name for field in fields(VectorFiles))]
+
+    def _read(self, options: Mapping[str, Any]) -> tuple[Measurement, Record | None]:
+        if (self.model is None) != hasattr(self, "model_vector"):
+            raise ValueError(
+                "A `DataVector` needs exactly one model: either `model`, the name of a result of "
+                "one of your Cobaya theories, or a subclass that defines `model_vector`."
+            )
+        return load_inputs(options, self._method, VectorFiles, load_vector)
+
+    def _make_model(self) -> Model:
+        mixing, columns = self.measurement.mixing, self.measurement.columns
+        selection = columns if mixing is None else mixing
+        size = self.measurement.full_size if mixing is None else mixing.shape[1]
+        assert selection is not None
+        assert size is not None
+        if self.model is None:
+            return SuppliedModel(self.model_vector, "`model_vector`", (size,), selection)
+        result = TheoryResult(self, validation.text("model", self.model), {})
+        return SuppliedModel(result, f"The theory's `{self.model}`", (size,), selection)
+
+    def get_requirements(self) -> Any:
+        """Ask for the theory's result."""
+        return super().get_requirements() if self.model is None else {self.model: None}
+
+    def _arguments(self) -> list[inspect.Parameter]:
+        return [] if self.model else list(inspect.signature(self.model_vector).parameters.values())
+
+    def get_can_support_params(self) -> list[str]:
+        """Take the parameters that `model_vector` names."""
+        return [item.name for item in self._arguments() if item.kind is not item.VAR_KEYWORD]
+
+    def get_allow_agnostic(self) -> bool:
+        """Take all unclaimed parameters, if `model_vector` takes any."""
+        return any(item.kind is item.VAR_KEYWORD for item in self._arguments())

@@ -1,0 +1,113 @@
+"""`Multipoles` with its files filled in: the four BOSS DR12 samples, and the demo survey."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from cobaya.log import get_logger
+
+from cobaya_shrinkage.estimators.table import ESTIMATORS
+from cobaya_shrinkage.likelihoods.multipoles import Multipoles
+from cobaya_shrinkage.survey import boss, demo
+from cobaya_shrinkage.survey.options import MultipoleFiles
+
+
+def _files(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {field.name: options[field.name] for field in fields(MultipoleFiles)}
+
+
+class Demo(Multipoles):
+    """A small synthetic survey with a known b and f, which ships with the package."""
+
+    _synthetic = True
+    _fiducial_omegam = demo.FIDUCIAL_OMEGAM
+
+    def _preset(self, options: Mapping[str, Any]) -> tuple[Mapping[str, Any], tuple[str, ...]]:
+        return demo.preset(_files(options))
+
+
+class Boss(Multipoles):
+    """A sample of the BOSS DR12 release of Beutler & McDonald 2021."""
+
+    _sample = ""
+    _fiducial_omegam = boss.FIDUCIAL_OMEGAM
+
+    def _preset(self, options: Mapping[str, Any]) -> tuple[Mapping[str, Any], tuple[str, ...]]:
+        command = boss.install_command(self._sample)
+        if not (options["path"] or self.packages_path):
+            raise ValueError(
+                f"The BOSS data are not installed. Run `{command} -p FOLDER`, or set `path` to "
+                "the folder that holds the files."
+            )
+        folder = str(options["path"] or self.get_path(self.packages_path))
+        filled, notes = boss.preset(self._sample, folder, _files(options))
+        estimator = options["estimator"]
+        lacking = not filled.get("mocks") and not options["covariance"]
+        if lacking and estimator and ESTIMATORS[estimator].needs_mocks:
+            raise ValueError(
+                f"`estimator: {estimator}` needs the mocks themselves, and {folder} holds only "
+                f"their covariance. Run `{command}` to fetch them."
+            )
+        return filled, notes
+
+    @classmethod
+    def get_path(cls, path: str) -> str:
+        """Return the release's folder under Cobaya's packages path."""
+        return str(Path(path, "data", "boss_dr12_multipoles"))
+
+    @classmethod
+    def is_installed(cls, path: str, data: bool = True, **_: Any) -> bool:
+        """Return whether the folder `path` holds all of the sample's files."""
+        return not data or boss.is_complete(cls._sample, Path(path))
+
+    @classmethod
+    def install(
+        cls,
+        path: str,
+        data: bool = True,
+        force: bool = False,
+        no_progress_bars: bool = False,
+        **_: Any,
+    ) -> bool:
+        """Download the sample's files under the packages path `path`, for `cobaya-install`."""
+        from cobaya_shrinkage.survey.download import install
+
+        log = get_logger(cls.__name__)
+        try:
+            folder = Path(cls.get_path(path))
+            notes = (
+                install(cls._sample, folder, progress_bar=not no_progress_bars, force=force)
+                if data
+                else []
+            )
+        except ValueError as error:
+            log.error("%s", error)
+            return False
+        for note in notes:
+            log.warning("%s", note)
+        return True
+
+
+class BossNgcZ1(Boss):
+    """BOSS DR12 multipoles of the North Galactic Cap at z = 0.38."""
+
+    _sample = "NGC_z1"
+
+
+class BossSgcZ1(Boss):
+    """BOSS DR12 multipoles of the South Galactic Cap at z = 0.38."""
+
+    _sample = "SGC_z1"
+
+
+class BossNgcZ3(Boss):
+    """BOSS DR12 multipoles of the North Galactic Cap at z = 0.61."""
+
+    _sample = "NGC_z3"
+
+
+class BossSgcZ3(Boss):
+    """BOSS DR12 multipoles of the South Galactic Cap at z = 0.61."""
+
+    _sample = "SGC_z3"

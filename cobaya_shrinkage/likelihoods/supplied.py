@@ -1,0 +1,112 @@
+"""Models that the user supplies, through a Cobaya theory or a subclass."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from cobaya.theory import Theory
+
+from cobaya_shrinkage.arrays import Array, IntArray
+from cobaya_shrinkage.models.protocol import Params
+
+
+@dataclass(frozen=True, eq=False)
+class TheoryResult:
+    """Fetches a named result for `component`, with those of `arguments` that its getter takes."""
+
+    component: Theory
+    name: str
+    arguments: Mapping[str, Any]
+
+    def bind(self) -> Callable[..., Any]:
+        """Return a function of the parameters, which it ignores, that gives the result."""
+        provider = self.component.provider
+        getter = getattr(provider, f"get_{self.name}", None)
+        if getter is None:
+            return lambda **_: provider.get_result(self.name, **self.arguments)
+        taken = inspect.signature(getter).parameters
+        anything = any(item.kind is item.VAR_KEYWORD for item in taken.values())
+        arguments = {
+            key: value for key, value in self.arguments.items() if anything or key in taken
+        }
+        return lambda **_: getter(**arguments)
+
+
+class SuppliedModel:
+    """A `Model` whose result is an array, or a pair of one and a mapping of named templates.
+
+    Parameters
+    ----------
+    source : TheoryResult or callable
+        Gives the result from the parameters, passed by name.
+    what : str
+        Its name, for errors.
+    shape : tuple of int
+        The shape of the array and of each template.
+    selection : ndarray
+        Either the kept columns of the flattened array, or a matrix that maps it to them.
+    """
+
+    def __init__(
+        self,
+        source: TheoryResult | Callable[..., Any],
+        what: str,
+        shape: tuple[int, ...],
+        selection: Array | IntArray,
+    ) -> None:
+        self._source, self._what, self._shape, self._selection = source, what, shape, selection
+        self._function: Callable[..., Any] | None = None
+        self.linear: tuple[str, ...] | None = None
+        self._weights = np.eye(1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_function": None}
+
+    def _flat(self, values: Any, what: str) -> Array:
+        try:
+            array = np.asarray(values, dtype=float)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"{what} must be an array of shape {self._shape}, or a pair of such an array and "
+                f"a dictionary of templates, not {type(values).__name__}."
+            ) from None
+        if array.shape != self._shape:
+            raise ValueError(
+                f"{what} has the shape {array.shape}, but must have {self._shape}: the whole "
+                "model, before any window and any cut."
+            )
+        return array.ravel()
+
+    def expand(self, params: Params) -> tuple[Array, Array]:
+        """Return the weights and the basis; see `Model`."""
+        if self._function is None:
+            source = self._source
+            self._function = source.bind() if isinstance(source, TheoryResult) else source
+        vector, templates = self._function(**params), {}
+        if isinstance(vector, tuple) and len(vector) == 2 and isinstance(vector[1], Mapping):
+            vector, templates = vector
+        if self.linear is None:
+            self.linear, self._weights = tuple(templates), np.eye(1 + len(templates))
+        if templates.keys() != set(self.linear):
+            raise ValueError(
+                f"{self._what} must give the same templates at every point: first it gave "
+                f"{list(self.linear)}, now {list(templates)}."
+            )
+        rows = np.array(
+            [self._flat(vector, self._what)]
+            + [self._flat(templates[name], f"The template `{name}`") for name in self.linear]
+        )
+        selection = self._selection
+        basis = rows @ selection.T if selection.ndim == 2 else rows.take(selection, axis=1)
+        if not np.isfinite(basis).all():
+            raise ValueError(
+                f"{self._what} holds a NaN or an infinity, at {self._point(params)}. Narrow the "
+                "priors, or have the theory's `calculate` return False there to reject the point."
+            )
+        return self._weights, basis
+
+    def _point(self, params: Params) -> Params:
+        source = self._source
+        return source.component.provider.params if isinstance(source, TheoryResult) else params

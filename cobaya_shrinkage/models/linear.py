@@ -1,0 +1,111 @@
+"""A model's linear parameters: which are integrated out, and under which priors."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cobaya_shrinkage import validation
+from cobaya_shrinkage.arrays import Array
+from cobaya_shrinkage.forms.density import LinearPrior
+from cobaya_shrinkage.models.protocol import Model, Params
+
+
+def _resolved(option: str, name: Any, linear: Collection[str], suffix: str) -> str:
+    """Return the parameter that `name` means, with or without the instance's suffix."""
+    if not linear:
+        raise ValueError(f"`{option}` names {name!r}, but no linear parameter is there to take it.")
+    name = validation.text(option, name)
+    return validation.choice(option, name + suffix if name + suffix in linear else name, linear)
+
+
+def listed(marginalize: Any, linear: Collection[str], suffix: str) -> list[str] | None:
+    """Return the parameters that the `marginalize` option lists, or None if it asks for all."""
+    if marginalize is True or marginalize is None or marginalize == "all":
+        return None
+    return list(
+        validation.each(
+            "marginalize",
+            marginalize or (),
+            lambda option, name: _resolved(option, name, linear, suffix),
+        )
+    )
+
+
+def _prior(name: str, prior: Any) -> LinearPrior:
+    what = f"linear_priors: {name}"
+    if prior == "flat":
+        return LinearPrior()
+    if (
+        isinstance(prior, Mapping)
+        and {"scale"} <= set(prior) <= {"dist", "loc", "scale"}
+        and prior.get("dist", "norm") == "norm"
+    ):
+        return LinearPrior(
+            validation.number(f"{what}: loc", prior.get("loc", 0)),
+            validation.number(f"{what}: scale", prior["scale"], positive=True),
+        )
+    raise ValueError(
+        f"`{what}` must be `flat` or a Gaussian such as {{loc: 0, scale: 30}}, not {prior!r}. "
+        f"For any other prior, put `{name}` under `params` and sample it."
+    )
+
+
+def marginal_priors(
+    marginalize: Any,
+    linear_priors: Any,
+    defaults: Mapping[str, LinearPrior],
+    given: Collection[str],
+    suffix: str,
+) -> dict[str, LinearPrior]:
+    """Return the prior of each parameter to integrate out, from the options of these names.
+
+    `defaults` has every linear parameter, and `given` those that have values under `params`.
+    """
+    names = listed(marginalize, defaults, suffix)
+    if names is None:
+        names = [name for name in defaults if name not in given]
+    if both := [name for name in names if name in given]:
+        raise ValueError(
+            f"`{both[0]}` is both under `marginalize` and under `params`. Keep one. The prior of "
+            "a marginalised parameter belongs in `linear_priors`."
+        )
+    if linear_priors is not None and not isinstance(linear_priors, Mapping):
+        raise ValueError(f"`linear_priors` must map parameters to priors, not {linear_priors!r}.")
+    priors = {name: prior for name, prior in defaults.items() if name in names}
+    for name, prior in (linear_priors or {}).items():
+        priors[_resolved("linear_priors", name, priors, suffix)] = _prior(name, prior)
+    return priors
+
+
+class WithAmplitudes:
+    """A `Model` that keeps only the marginalised templates of another.
+
+    Parameters
+    ----------
+    model : Model
+    linear : sequence of str
+        The names of all its templates.
+    marginalized, valued : sequence of str
+        Those to keep, and those to add to the vector at their parameters' values.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        linear: Sequence[str],
+        marginalized: Sequence[str],
+        valued: Sequence[str],
+    ) -> None:
+        self._model = model
+        self._kept = [0, *(1 + linear.index(name) for name in marginalized)]
+        self._valued = {name: 1 + linear.index(name) for name in valued}
+
+    def expand(self, params: Params) -> tuple[Array, Array]:
+        """Return the weights and the basis; see `Model`."""
+        weights, basis = self._model.expand(params)
+        kept = weights[self._kept]
+        kept[0] += np.dot(
+            [params[name] for name in self._valued], weights[[*self._valued.values()]]
+        )
+        return kept, basis

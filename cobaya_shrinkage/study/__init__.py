@@ -1,0 +1,1 @@
+"""The commands: compare estimators, fit a model, export an estimate."""

@@ -1,0 +1,58 @@
+# All four BOSS samples, taken as independent. They share the cosmology; param_suffix gives each
+# its own biases.
+likelihood:
+  cobaya_shrinkage.BossNgcZ1:
+    param_suffix: _ngc_z1
+    power_spectrum: boltzmann
+    kmin: 0.02
+    kmax: 0.2
+  cobaya_shrinkage.BossSgcZ1:
+    param_suffix: _sgc_z1
+    power_spectrum: boltzmann
+    kmin: 0.02
+    kmax: 0.2
+  cobaya_shrinkage.BossNgcZ3:
+    param_suffix: _ngc_z3
+    power_spectrum: boltzmann
+    kmin: 0.02
+    kmax: 0.2
+  cobaya_shrinkage.BossSgcZ3:
+    param_suffix: _sgc_z3
+    power_spectrum: boltzmann
+    kmin: 0.02
+    kmax: 0.2
+theory:
+  camb:
+    extra_args:
+      num_massive_neutrinos: 1
+params:
+  logA:
+    prior: {min: 1.6, max: 4.0}
+    ref: {dist: norm, loc: 2.9, scale: 0.05}
+    proposal: 0.1
+    drop: true
+    latex: \ln(10^{10} A_\mathrm{s})
+  As:
+    value: "lambda logA: 1e-10 * np.exp(logA)"
+    latex: A_\mathrm{s}
+  H0:
+    prior: {min: 55, max: 85}
+    ref: {dist: norm, loc: 68, scale: 0.5}
+    proposal: 1
+    latex: H_0
+  omch2:
+    prior: {min: 0.05, max: 0.25}
+    ref: {dist: norm, loc: 0.12, scale: 0.003}
+    proposal: 0.006
+    latex: \Omega_\mathrm{c} h^2
+  ombh2: 0.02237
+  ns: 0.965
+  mnu: 0.06
+  omegam:
+    latex: \Omega_\mathrm{m}
+  sigma8:
+    latex: \sigma_8
+sampler:
+  mcmc:
+    Rminus1_stop: 0.05
+output: chains/boss_joint
