@@ -7,6 +7,7 @@ convolved model, so the true parameters and the true covariance are both known.
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
@@ -82,7 +83,7 @@ def wide_angle() -> Array:
     Im P1 = −(3/5d) (3/k + ∂ₖ) P2 and Im P3 = −(3/5d) (2/k − ∂ₖ) P2 − (10/9d) (5/k + ∂ₖ) P4.
     """
     one, zero = np.eye(THEORY_K.size), np.zeros((THEORY_K.size,) * 2)
-    over_k, slope = one / THEORY_K / DISTANCE, np.gradient(one, STEP, axis=0) / DISTANCE
+    over_k, slope = one / THEORY_K / DISTANCE, np.array(np.gradient(one, STEP, axis=0)) / DISTANCE
     return np.block(
         [
             [one, zero, zero],
@@ -120,7 +121,7 @@ def build(folder: Path) -> None:
     low, high = EDGES[:-1], EDGES[1:]
     k = 0.75 * (high**4 - low**4) / (high**3 - low**3)
     n_modes = np.round(VOLUME * (high**3 - low**3) / (6 * np.pi**2))
-    bins = {"k": k, "k_edges": EDGES, "ells": np.array(EVEN)}
+    bins: dict[str, Any] = {"k": k, "k_edges": EDGES, "ells": np.array(EVEN)}
     folder.mkdir(parents=True, exist_ok=True)
     np.savetxt(
         folder / "data.txt",

@@ -24,7 +24,7 @@ def members(file: File) -> Iterator[Member]:
         yield str(file.path), file.read()
         return
     with file.open() as stream:
-        unpack = _zip_members if file.path.suffix.lower() == ".zip" else _tar_members
+        unpack = _zip_members if file.path.suffix.lower() == ".zip" else tar_members
         for name, raw in unpack(stream):
             yield f"{file.path}/{name}", raw
 
@@ -48,7 +48,8 @@ def _zip_members(stream: IO[bytes]) -> Iterator[Member]:
             yield entry.filename, archive.read(entry)
 
 
-def _tar_members(stream: IO[bytes]) -> Iterator[Member]:
+def tar_members(stream: IO[bytes]) -> Iterator[Member]:
+    """Yield the files in a tar archive, and refuse one that is not whole."""
     gzipped = stream.read(2) == GZIP
     stream.seek(0)
     with tarfile.open(

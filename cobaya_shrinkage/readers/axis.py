@@ -41,7 +41,8 @@ class Axis:
 
     def take(self, bins: IntArray) -> Self:
         """Return the given bins, in that order."""
-        return replace(self, **{name: array[bins] for name, array in self.arrays().items()})
+        taken: dict[str, Any] = {name: array[bins] for name, array in self.arrays().items()}
+        return replace(self, **taken)
 
     def arrays(self) -> Fields:
         """Return the attributes that are known, by name."""
@@ -68,7 +69,7 @@ class Axis:
         """Whether every bin has a position."""
         return not np.isnan(self.x).any()
 
-    def label(self, place: int) -> str:
+    def label(self, place: int | np.integer[Any]) -> str:
         """Name a bin for a message."""
         x, segment = self.x[place], self.segment[place]
         if self.multipoles:

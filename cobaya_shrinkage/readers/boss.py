@@ -22,7 +22,7 @@ _MARK = "### header ###"
 _BINS, _POWER = [0, 1, 12], [2, 6, 10]
 _ALL, _EVEN = (0, 1, 2, 3, 4), (0, 2, 4)
 # For each kind of matrix: its field, and its shapes with the multipoles of their columns.
-_MATRICES = {
+_MATRICES: dict[str, tuple[str, dict[tuple[int, ...], tuple[int, ...]]]] = {
     "W": ("window", {(200, 2000): _ALL, (200, 200): _ALL}),
     "M": ("window", {(2000, 1200): _EVEN}),
     "C": ("covariance", {(200, 200): _ALL}),

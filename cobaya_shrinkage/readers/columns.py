@@ -4,12 +4,22 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cobaya_shrinkage.readers.fields import BARE, NOTES, TABLE, Fields, meaning, named, pole
+from cobaya_shrinkage.readers.fields import (
+    BARE,
+    NOTES,
+    TABLE,
+    Fields,
+    column_meaning,
+    meaning,
+    named,
+    pole,
+)
 
 Columns = Sequence[str] | Mapping[str, str | int] | None
 
 # No power spectrum is measured at a larger wavenumber, in h/Mpc.
 _LARGEST_K = 100.0
+_IS_TABLE = {TABLE: np.array(True)}
 
 
 def name_columns(fields: Fields, columns: Columns, multipoles: bool) -> Fields:
@@ -52,9 +62,6 @@ def name_columns(fields: Fields, columns: Columns, multipoles: bool) -> Fields:
     return _renamed(fields, list(zip(columns, held.values(), strict=True)))
 
 
-_IS_TABLE = {TABLE: np.array(True)}
-
-
 def _renamed(fields: Fields, pairs: Sequence[tuple[str, np.ndarray]]) -> Fields:
     about = {name: array for name, array in fields.items() if name[:1] == "." and name != BARE}
     return about | {name: array for name, array in pairs if meaning(name) != "skip"}
@@ -73,12 +80,12 @@ def _picked(fields: Fields, held: Fields, columns: Mapping[str, str | int]) -> F
             )
         pairs.append((name, held[sources[key]]))
         taken.add(sources[key])
-    given = {meaning(name) for name in columns}
+    given = {column_meaning(name) for name in columns}
     if given & {"k", "x", "mean"}:
         given |= {"k", "x", "mean"}
     values_given = any(sense in (None, "data", "value", "mocks") for sense in given)
     for name in held.keys() - taken:
-        sense = meaning(name)
+        sense = column_meaning(name)
         is_value = sense in (None, "data", "value")
         if sense not in given and not (is_value and values_given):
             pairs.append((name, held[name]))

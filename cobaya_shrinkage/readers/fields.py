@@ -64,6 +64,12 @@ def meaning(name: str) -> str | None:
     return _MEANINGS.get(plain) or ("skip" if _ERROR.fullmatch(plain) else None)
 
 
+def column_meaning(name: str) -> str | None:
+    """Return what a table's column stands for. There, ``w`` or ``c`` is no matrix."""
+    sense = meaning(name)
+    return None if sense in ("covariance", "target", "window", "mocks") else sense
+
+
 def pole(name: str | None) -> int | None:
     """Return ℓ for a meaning such as ``P2``, and None for any other."""
     return int(name[1]) if name and name[0] == "P" else None
@@ -78,7 +84,7 @@ def by_meaning(fields: Fields) -> Fields:
     """Return the fields whose names are understood, under their meanings."""
     known: Fields = {}
     for name, array in named(fields).items():
-        sense = meaning(name)
+        sense = column_meaning(name) if TABLE in fields else meaning(name)
         if sense in known and not np.array_equal(known[sense], array):
             twin = next(other for other in named(fields) if meaning(other) == sense)
             raise ValueError(

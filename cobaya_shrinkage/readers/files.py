@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -129,8 +130,8 @@ def gunzip(name: str, raw: bytes) -> bytes:
     """Unpack a gzip file. A large one is measured first, without keeping any of it."""
     stream = inflating(io.BytesIO(raw))
     start = stream.read(8 * _CHUNK)
-    size = len(start)
-    while chunk := stream.read(_CHUNK):
+    size = 0
+    for chunk in chain([start], iter(lambda: stream.read(_CHUNK), b"")):
         size += len(chunk)
         limits.check_bytes("Unpacked, it", size, text=is_text(name.removesuffix(".gz")))
     return start if size == len(start) else inflating(io.BytesIO(raw)).read(size)

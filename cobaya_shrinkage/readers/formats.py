@@ -40,9 +40,7 @@ def parse(name: str, raw: bytes, role: str, multipoles: bool) -> Fields:
                 if lsstypes.recognises(root):
                     return lsstypes.read(root, role, multipoles)
                 if not sacc.recognises(root):
-                    raise ValueError(
-                        "this HDF5 file is neither lsstypes' nor SACC's. Save its arrays as .npz."
-                    )
+                    return hdf5.read(root)
             return _sacc(name, multipoles, fits=False)
         lines = text.lines_of(raw)
         if boss.is_spectrum(raw):

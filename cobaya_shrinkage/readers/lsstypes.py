@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cobaya_shrinkage.arrays import Array
+from cobaya_shrinkage.arrays import Array, IntArray
 from cobaya_shrinkage.readers.fields import FINAL, NOTES, SHOT_NOISE, Fields
 
 
@@ -49,6 +49,12 @@ def _kind(group: Any) -> str:
 def _leaves(group: Any, labels: tuple[str, ...] = (), z: float | None = None) -> Iterator[_Leaf]:
     if "zeff" in group.attrs:
         z = float(np.ravel(group.attrs["zeff"])[0])
+    if (
+        _kind(group).startswith("count2")
+        and "labels_values" in group
+        and "poles" not in _kind(group)
+    ):
+        raise ValueError("it holds pair counts. Project them onto multipoles in lsstypes first.")
     if "labels_values" not in group:
         yield _Leaf(labels, group, z)
         return
@@ -56,7 +62,7 @@ def _leaves(group: Any, labels: tuple[str, ...] = (), z: float | None = None) ->
         yield from _leaves(group[label], (*labels, label), z)
 
 
-def _axis(tree: Any, multipoles: bool) -> tuple[Fields, list[_Leaf], Array]:
+def _axis(tree: Any, multipoles: bool) -> tuple[Fields, list[_Leaf], IntArray]:
     """Return the bins of a tree, the leaves in use, and which of its entries those are."""
     leaves = list(_leaves(tree))
     used = [leaf for leaf in leaves if leaf.is_multipole or not multipoles]
@@ -90,7 +96,7 @@ def _bins(leaf: _Leaf, multipoles: bool) -> Fields:
     return bins
 
 
-def _matrix(group: Any, rows: Array, columns: Array) -> Array:
+def _matrix(group: Any, rows: IntArray, columns: IntArray) -> Array:
     sides = [group["observable"], group.get("theory", group["observable"])]
     shape = tuple(sum(leaf.value.size for leaf in _leaves(side)) for side in sides)
     if group["value"].shape != shape:
@@ -133,7 +139,7 @@ def read(root: Any, role: str, multipoles: bool) -> Fields:
         # Each has axes of its own, and is read when it is asked for.
         fields |= {part: np.empty(0) for part in ("window", "covariance") if part in root}
         fields[FINAL] = np.array(True)
-    if (z := used[0].z) is not None:
+    if (z := root.attrs.get("zeff") if used[0].z is None else used[0].z) is not None:
         fields["z"] = np.array(z)
     for leaf in used:
         if multipoles and leaf.labels[-1:] == ("0",) and "num_shotnoise" in leaf.group:

@@ -45,7 +45,10 @@ def unlabelled(fields: Fields) -> Array | None:
         return table[1:] if counted else table
     if f.TABLE not in fields:
         return None
-    kept = {name: c for name, c in f.named(fields).items() if meaning(name) not in ("skip", "ids")}
+    kept = {name: c for name, c in f.named(fields).items() if meaning(name) != "ids"}
+    senses = [meaning(name) for name in kept]
+    if senses[:1] == ["skip"] and senses.count("skip") == 1 < len(senses):
+        del kept[next(iter(kept))]
     return np.column_stack([numbers(name, column) for name, column in kept.items()])
 
 

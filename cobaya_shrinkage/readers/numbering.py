@@ -14,12 +14,13 @@ _DIGITS = re.compile(r"([0-9]+)")
 
 def short_names(names: Sequence[str]) -> list[str]:
     """Return the files' own names if those differ, and else with the folders that do."""
-    bare = [name.rpartition(os.sep)[2].rpartition("/")[2] for name in names]
+    parts = [name.replace(os.sep, "/").split("/") for name in names]
+    bare = [part[-1] for part in parts]
     if len(set(bare)) == len(bare):
         return bare
-    shared = os.path.commonprefix(list(names))
-    start = max(shared.rfind(os.sep), shared.rfind("/")) + 1
-    return [name[start:] for name in names]
+    levels = enumerate(zip(*parts, strict=False))
+    start = next((depth for depth, level in levels if len(set(level)) > 1), -1)
+    return ["/".join(part[start:]) for part in parts]
 
 
 def number(names: Sequence[str], listed: bool) -> tuple[IntArray, str]:

@@ -105,7 +105,7 @@ def _positions(
     known: Fields, multipoles: bool
 ) -> tuple[Array | None, NDArray[Any] | None, Array | None]:
     """Return a file's positions, labels and bin edges, each None if it has none."""
-    names = [name for name in ("mean", "k", "x", "centre") if name in known]
+    names: list[str] = [name for name in ("mean", "k", "x", "centre") if name in known]
     segment = known.get("segment")
     if "ell" in known:
         if names or multipoles or "edges" in known:
@@ -171,10 +171,11 @@ def _blocks(fields: Fields, known: Fields, multipoles: bool) -> dict[Any, NDArra
     """Return the arrays that each hold one segment, such as P0 and P2, under their labels."""
     if multipoles:
         return {pole(name): known[name] for name in sorted(known) if pole(name) is not None}
+    sense_of = f.column_meaning if f.TABLE in fields else meaning
     blocks = {
         name.lower(): array
         for name, array in f.named(fields).items()
-        if meaning(name) is None or pole(meaning(name)) is not None
+        if sense_of(name) is None or pole(meaning(name)) is not None
     }
     if f.TABLE not in fields:
         shapes = [array.shape for array in blocks.values()]
@@ -234,6 +235,8 @@ def _as_rows(values: Array, known: Fields, many: bool, multipoles: bool) -> tupl
         if values.shape[1:] != grid and values.shape[2] != x.size:
             if values.shape[:2] == grid:
                 values = np.moveaxis(values, 2, 0)
+            elif values.shape[1::-1] == grid:
+                values = values.T
             elif values.shape[1] == x.size:
                 values = values.swapaxes(1, 2)
         return values.reshape(len(values), -1), ""
@@ -268,6 +271,11 @@ def interpret(fields: Fields, role: str, multipoles: bool, columns: Columns = No
     if not values.size:
         raise ValueError("its array is empty.")
     notes = f.notes_of(fields)
+    if f.TABLE in fields and not many:
+        all_used = not multipoles and not known.keys() & {"data", "value"}
+        idle = ("skip",) if all_used else ("skip", None)
+        unused = [name for name in f.named(fields) if name and f.column_meaning(name) in idle]
+        notes += (f"these columns are not used: {', '.join(unused)}",) if unused else ()
     x, segment, _ = _positions(known, multipoles)
     if x is None and segment is None:
         values, axis = (values if many else np.atleast_1d(values.squeeze())[None]), None

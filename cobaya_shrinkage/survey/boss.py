@@ -51,7 +51,7 @@ def install_command(sample: str) -> str:
 def _found(sample: str, folder: Folder) -> tuple[dict[str, Any], dict[str, str]]:
     """Return the best files in a folder by option, and the first name missing for the others."""
     names = release(sample)
-    choices = {
+    choices: dict[str, list[tuple[str, ...]]] = {
         "data": [(names.data,)],
         "wide_angle": [(names.wide_angle,)],
         "window": [(names.fine_window,), (names.coarse_window,)],

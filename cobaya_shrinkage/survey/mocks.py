@@ -78,8 +78,9 @@ def gather(inputs: Inputs, parts: Mapping[str, Vectors], grid: Grid, data: Array
     for name, columns, block in blocks:
         rows = np.searchsorted(block.ids, chosen)
         values[:, slice(None) if columns.all() else columns] = block.values[rows]
-        if not np.isfinite(block.values).all(axis=1)[rows].all():
-            row, column = np.argwhere(~np.isfinite(block.values[rows]))[0]
+        finite = np.isfinite(block.values)[rows]
+        if not finite.all():
+            row, column = np.argwhere(~finite)[0]
             raise ValueError(
                 f"`mocks`: {block.name(rows[row])} of {_described(sources[name])} has "
                 f"{block.values[rows[row], column]} (NaN or infinite) for "
@@ -130,8 +131,6 @@ def _arrangements(mocks: Vectors) -> Iterator[tuple[str, Array, int | None]]:
     """Yield each way to read a bare array as mocks, and the number of segments that it implies."""
     values = mocks.values
     turnable = mocks.ids is None or mocks.ids.size != len(values)
-    if values.ndim == 1:
-        raise ValueError("the file holds one vector. Give all mocks, one a row.")
     if values.ndim == 2:
         yield "each row is one mock", values, None
         if turnable:

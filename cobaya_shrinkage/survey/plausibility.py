@@ -17,7 +17,7 @@ def refuse_data_among(mocks: Mocks, data: Array, source: str) -> None:
     # With few bins, only a much closer match rules out chance.
     closeness = min(1e-2, 1e-9 ** (1 / data.size))
     tolerance = np.minimum(closeness * mocks.values.std(axis=0), 1e-3 * np.abs(data))
-    for row in np.flatnonzero(np.abs(mocks.values[:, 0] - data[0]) <= tolerance[0]):
+    for row in np.flatnonzero(np.abs(mocks.values[:, 0] - data[0]) <= tolerance[0]).tolist():
         if (np.abs(mocks.values[row] - data) <= tolerance).all():
             raise ValueError(
                 f"The data {source} are among the `mocks`, as {mocks.name(row)}. The covariance "

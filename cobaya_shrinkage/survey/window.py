@@ -36,7 +36,8 @@ def window_of(
     with about("window"):
         _require_axes(files, name, window, wide)
         width = _stated_width(files, k, window, wide)
-        if width is not None and window.values.shape[0] == width != window.values.shape[1]:
+        height, across = window.values.shape
+        if height == width != across and grid.layout(across, files.window_ells_out):
             window = replace(window, values=window.values.T)
             inputs.note("window", f"{name} is transposed, as only then do its axes fit")
         matrix, rows = kept_rows(inputs, name, window, grid, files.window_ells_out)
