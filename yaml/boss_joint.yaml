@@ -54,5 +54,7 @@ params:
     latex: \sigma_8
 sampler:
   mcmc:
+    drag: true
+    oversample_power: 0.5
     Rminus1_stop: 0.05
 output: chains/boss_joint

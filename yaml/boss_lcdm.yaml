@@ -39,5 +39,7 @@ params:
     latex: f\sigma_8
 sampler:
   mcmc:
+    drag: true
+    oversample_power: 0.5
     Rminus1_stop: 0.05
 output: chains/boss_lcdm

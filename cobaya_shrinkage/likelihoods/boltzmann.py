@@ -116,12 +116,15 @@ class Tables(HelperTheory):
             _FIELDS, nonlinear=False, extrap_kmin=1e-8, extrap_kmax=100
         )
 
+        def log_power(k: Array, z_derivative: int = 0) -> Array:
+            return spectrum(z, np.log(k * h), dx=z_derivative, grid=False, warn=False)
+
         def power(k: Array) -> Array:
-            return h**3 * np.exp(spectrum.ev(z, np.log(k * h)))
+            return h**3 * np.exp(log_power(k))
 
         tabulated = power(SIGMA8_K)
         variance = sigma8_squared(tabulated)
-        slope = sigma8_squared(tabulated * spectrum.ev(z, np.log(SIGMA8_K * h), dx=1)) / variance
+        slope = sigma8_squared(tabulated * log_power(SIGMA8_K, 1)) / variance
         transverse = (1 + z) * provider.get_angular_diameter_distance(z).item() * h
         cosmology = Cosmology(
             power, self.fiducial.hubble * h / hubble, transverse / self.fiducial.transverse

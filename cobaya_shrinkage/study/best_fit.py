@@ -37,6 +37,7 @@ class BestFit:
         Their priors.
     values, errors : ndarray
         The errors are half the width of the 68.3% intervals of the linearised model.
+    correlation : ndarray
     vectors, jacobians : list of ndarray
         Each term's model, of shape (d,), and its derivatives, of shape (d, parameters).
     point : dict
@@ -47,6 +48,7 @@ class BestFit:
     parameters: list[points.Sampled]
     values: Array
     errors: Array
+    correlation: Array
     vectors: list[Array]
     jacobians: list[Array]
     point: dict[str, float]
@@ -164,7 +166,18 @@ def best_fit(model: Model, terms: Sequence[Term]) -> BestFit:
             dofs.append(term.form.exponent - constrained)
         if np.allclose(factors, used, rtol=1e-3):
             break
-    errors = np.sqrt(np.diag(covariance)) * half_width(sum(dofs))
+    deviations = np.sqrt(np.diag(covariance))
+    errors, correlation = (
+        deviations * half_width(sum(dofs)),
+        covariance / np.outer(deviations, deviations),
+    )
     return BestFit(
-        problem.names, problem.parameters, x, errors, vectors, jacobians, problem.point(x)
+        problem.names,
+        problem.parameters,
+        x,
+        errors,
+        correlation,
+        vectors,
+        jacobians,
+        problem.point(x),
     )

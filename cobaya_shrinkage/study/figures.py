@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from cobaya_shrinkage.arrays import Array
 from cobaya_shrinkage.study.posteriors import Surface
@@ -16,9 +16,9 @@ from cobaya_shrinkage.study.trials import Contender
 
 
 def _panels(count: int) -> tuple[Figure, list[Axes]]:
-    columns = min(count, 3)
+    columns = min(count, 3 if count <= 9 else 4)
     rows = -(-count // columns)
-    figure = canvas(3.4 * max(columns, 2), 2.7 * rows + 0.4)
+    figure = canvas(min(3.4 * max(columns, 2), 11), 2.6 * rows + 0.4)
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
@@ -40,10 +40,9 @@ def histograms(series: dict[str, list[tuple[str, list[float]]]], label: str) -> 
     """Draw a panel of histograms for each title, over values from 0 to 1."""
     figure, panels = _panels(len(series))
     for axes, (title, lines) in zip(panels, series.items(), strict=True):
-        for colour, (name, values) in zip(COLOURS, lines, strict=False):
-            axes.hist(
-                values, np.linspace(0, 1.0001, 21), color=colour, alpha=0.6, label=plain(name)
-            )
+        names, values = zip(*lines, strict=True)
+        look = {"color": COLOURS[: len(lines)], "label": [plain(name) for name in names]}
+        axes.hist(values, np.linspace(0, 1.0001, 11 if len(lines) > 1 else 21), **look)
         axes.set(title=title, xlabel=label, ylabel="sets")
         axes.locator_params(axis="y", integer=True)
     if len(lines) > 1:
@@ -81,7 +80,7 @@ def spectra(entries: list[tuple[Contender, Array]], reference: Array | None) -> 
         axes.set_yscale("log")
         axes.minorticks_off()
         axes.locator_params(axis="x", integer=True)
-        axes.set_title(plain(contender), size=10)
+        axes.set_title(plain(contender), size=9)
     figure.supxlabel("rank", size=10)
     figure.supylabel("eigenvalue of the precision", size=10)
     return figure
@@ -102,7 +101,9 @@ def curves(
         sizes = np.unique(np.concatenate([x for _, x, _ in lines]))
         axes.set(xscale="log", yscale="log", xticks=sizes, xticklabels=[f"{n:g}" for n in sizes])
         axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
     else:
         axes.locator_params(axis="x", integer=True)
     figure.legend(loc="outside right center")
@@ -144,7 +145,7 @@ def contours(
         for setter, limit in zip((axes.set_xlim, axes.set_ylim), limits, strict=False):
             setter(*limit)
         axes.locator_params(nbins=4)
-        axes.set_title(plain(contender), size=10)
+        axes.set_title(plain(contender), size=9)
     figure.supxlabel(plain(names[0]), size=11)
     figure.supylabel(plain(names[1]) if len(names) > 1 else "posterior density", size=11)
     return figure

@@ -49,12 +49,15 @@ class Fit:
     ----------
     values, errors : dict
         By parameter, the marginalised ones too.
+    covariance : ndarray
+        Of the parameters, in that order: a good `covmat` to start a chain with.
     samples : list of SampleFit
     notes : list of str
     """
 
     values: dict[str, float]
     errors: dict[str, float]
+    covariance: Array
     samples: list[SampleFit]
     notes: list[str]
 
@@ -162,4 +165,6 @@ def fit(
     values, errors = (
         dict(zip(best.names, array.tolist(), strict=True)) for array in (best.values, best.errors)
     )
-    return Fit(values, errors, samples, notes)
+    return Fit(
+        values, errors, best.correlation * best.errors * best.errors[:, None], samples, notes
+    )
