@@ -5,7 +5,7 @@ that parameters move along. So the family is fitted again without each fold of t
 held-out mocks measure the true scatter: over all directions, and of the best fit along each one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,8 @@ MARGIN = 0.25
 # A direction is dropped if less than this share of its length is new.
 _DEGENERATE = 1e-4
 _MOST_OWN_DIRECTIONS = 8
+# A gap g in log density has a scatter of about √(2g), so this one is four standard deviations.
+_HOPELESS = 32.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +40,9 @@ class Calibrated:
     Attributes
     ----------
     fit : Fit
-    score : float
-        The log density of the held-out mocks, less a constant that all families share.
+    scores : ndarray, shape (folds,)
+        The log density of the mocks held out up to each fold, at their own best scale, less a
+        constant that all families share.
     scale : float
         The factor on the whole covariance.
     directions : ndarray, shape (d, p)
@@ -49,7 +52,7 @@ class Calibrated:
     """
 
     fit: Fit
-    score: float
+    scores: Array
     scale: float
     directions: Array
     stretch: Array
@@ -123,8 +126,12 @@ def shrunk_covariance(errors: Array, doubt: float, n_joint: int) -> Array:
 
 
 def calibrate(
-    family: Family, scatter: Scatter, model: Array, tick: Callable[[], object]
-) -> Calibrated:
+    family: Family,
+    scatter: Scatter,
+    model: Array,
+    rivals: Sequence[Calibrated],
+    tick: Callable[[], object],
+) -> Calibrated | None:
     """Fit a family to all the mocks, and test it on each fold after a fit to the others.
 
     Parameters
@@ -133,8 +140,15 @@ def calibrate(
     scatter : Scatter
     model : ndarray, shape (d, p)
         The model's derivatives; p may be zero.
+    rivals : sequence of Calibrated
+        The families tested so far.
     tick : callable
         Called after each fit.
+
+    Returns
+    -------
+    Calibrated or None
+        None if the family fell too far behind a rival to earn any weight.
 
     Raises
     ------
@@ -153,17 +167,22 @@ def calibrate(
 
     fold = np.arange(m) % FOLDS
     errors = np.empty((len(kept), m))
-    chi_squared, score = 0.0, -m * log_determinant(family.root)
+    scores: list[float] = []
+    chi_squared = log_volumes = count = 0.0
     for held_out in fold == np.unique(fold)[:, None]:
         trained = fit_family(family, contrasts[:, ~held_out], fit.point)
         white, log_volume = trained.whiten(np.column_stack([directions, contrasts[:, held_out]]))
         along, residuals = np.hsplit(white, [len(kept)])
         errors[:, held_out] = _orthonormal(along)[0].T @ residuals
         chi_squared += np.sum(residuals**2)
-        score -= log_volume * held_out.sum()
+        log_volumes += (log_volume + log_determinant(family.root)) * held_out.sum()
+        count += held_out.sum()
+        scale = chi_squared / (count * d)
+        score = -log_volumes - count * d / 2 * np.log(scale)
+        if any(rival.scores[len(scores)] > score + _HOPELESS for rival in rivals):
+            return None
+        scores.append(score)
         tick()
-    scale = chi_squared / (m * d)
-    score -= m * d / 2 * np.log(scale)
 
     # The posterior's own estimate of the relative variance of the covariance in one direction.
     misfit = (d + 1) / (fit.kappa + m + d + 1)
@@ -171,4 +190,4 @@ def calibrate(
     doubt = np.sqrt(DIRECTION_DOUBT**2 + misfit)
     n_model = sum(index < model.shape[1] for index in kept)
     stretch = shrunk_covariance(errors / np.sqrt(scale), doubt, n_model) / margin
-    return Calibrated(fit, score, scale * margin, directions, stretch)
+    return Calibrated(fit, np.array(scores), scale * margin, directions, stretch)

@@ -38,15 +38,18 @@ def _plain(name: str, root: Array, parts: list[Term], kappa: float, odds: float 
 def _adjusted(name: str, scatter: Scatter, root: Array, power: Power | None = None) -> Family:
     """Return a physical covariance, with what a window and mode coupling would add to it."""
     layout, widths = scatter.layout, PHYSICAL
-    if isinstance(scatter.bins, MultipoleBins):
+    scales = [terms.amplitude_term(len(root)), *terms.adjusting_terms(layout, widths)]
+    if isinstance(bins := scatter.bins, MultipoleBins):
+        # The largest scales have too few modes to sample the high multipoles' angles.
+        sparse_modes = (bins.ell / 4 * bins.k.min() / bins.k) ** 2
+        scales.append(Term("scale", sparse_modes[:, None], 0.15))
         # Coherent fluctuations gain on the Gaussian ones with the number of modes, not of bins.
-        excess = np.clip(np.ptp(scatter.bins.k**2) / COHERENT_K**2, 0.05, 5)
+        excess = np.clip(np.ptp(bins.k**2) / COHERENT_K**2, 0.05, 5)
         widths = replace(widths, coherence=excess / (layout.position.max() + 1))
     parents, links = terms.link_terms(layout, widths)
     shapes, absolute, amplitudes = terms.coherent_terms(
         layout, root, scatter.signal[:, None], widths, power
     )
-    scales = [terms.amplitude_term(len(root)), *terms.adjusting_terms(layout, widths)]
     parts = scales + links + amplitudes
     return Family(name, root, parts, parents, shapes, absolute, PHYSICAL_KAPPA, PHYSICAL_ODDS)
 

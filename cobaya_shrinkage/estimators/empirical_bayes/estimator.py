@@ -51,13 +51,14 @@ def _families(scatter: Scatter, target: str | Array | None, notes: list[str]) ->
 def _calibrated(
     families: list[Family], scatter: Scatter, model: Array, notes: list[str]
 ) -> list[Calibrated]:
-    """Return the families that could be fitted, and note those that could not."""
+    """Return the families that stay in the running, and note any that could not be fitted."""
     fits = iter(progress(range(len(families) * (FOLDS + 1)), "Fitting covariance targets"))
     next(fits, None)
-    results = []
+    results: list[Calibrated] = []
     for family in families:
         try:
-            results.append(calibrate(family, scatter, model, lambda: next(fits, None)))
+            if result := calibrate(family, scatter, model, results, lambda: next(fits, None)):
+                results.append(result)
         except (FitError, np.linalg.LinAlgError) as error:
             notes.append(f"The {family.name} target could not be fitted and is left out: {error}.")
     return results
@@ -99,7 +100,7 @@ def empirical_bayes(request: Request) -> Result:
             "that are combinations of others, or use `estimator: covariance_shrinkage`."
         )
 
-    weights = special.softmax([result.score + result.family.log_odds for result in results])
+    weights = special.softmax([result.scores[-1] + result.family.log_odds for result in results])
     weights[weights < _NEGLIGIBLE] = 0
     weights /= weights.sum()
     mixed = [(float(weights[i]), results[i]) for i in np.argsort(-weights) if weights[i]]

@@ -137,7 +137,7 @@ def coherent_terms(
     waves = layout.split(layout.waves(first=0, count=3))
     extent = np.count_nonzero(np.column_stack([signal, waves]), axis=0)
     extent = np.minimum(extent, layout.position.max() + 1)
-    damping = np.concatenate([np.ones(signal.shape[1]), np.abs(waves).max(axis=0) ** 1.5])
+    damping = np.concatenate([np.full(signal.shape[1], 0.8), np.abs(waves).max(axis=0) ** 1.5])
     signal = whiten(root, signal)
     yardstick = waves
     if power is not None:

@@ -1,0 +1,104 @@
+"""The marginal likelihood, its gradient and the posterior, against plain dense formulas."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from cobaya_shrinkage import Bins
+from cobaya_shrinkage.estimators.empirical_bayes import terms
+from cobaya_shrinkage.estimators.empirical_bayes.calibration import shrunk_covariance
+from cobaya_shrinkage.estimators.empirical_bayes.candidates import empirical_families
+from cobaya_shrinkage.estimators.empirical_bayes.evidence import Evidence
+from cobaya_shrinkage.estimators.empirical_bayes.family import Family, whiten
+from cobaya_shrinkage.estimators.empirical_bayes.fit import Fit, Objective, fit_family
+from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
+
+BINS = Bins([1, 2, 3, 5, 8, 1, 2, 3], [0, 0, 0, 0, 0, 1, 1, 1])
+
+
+@pytest.fixture(params=[6, 30], ids=["n < d", "n > d"])
+def setting(request):
+    """A family with every kind of term, its whitened contrasts, and an arbitrary point."""
+    rng = np.random.default_rng(request.param)
+    scatter = Scatter.of(10 + rng.normal(size=(request.param, 8)) * np.arange(1, 9), BINS)
+    generic = next(empirical_families(scatter))
+    factor = terms.Term("factor", np.eye(8), 0.5)
+    family = Family(
+        *("all", generic.root, [*generic.terms, factor]),
+        *(generic.parents, generic.shapes, generic.absolute, 2.0),
+    )
+    contrasts = whiten(family.root, scatter.contrasts)
+    objective = Objective(Evidence(family, contrasts))
+    return objective, contrasts, rng.normal(size=objective.start().size)
+
+
+def dense_target(family, fields):
+    d = len(fields.scale)
+    regression = np.eye(d)
+    for parents, coefficients in zip(family.parents, fields.link, strict=True):
+        for column in range(d):
+            regression[column, parents[column]] -= coefficients[column]
+    root = np.diag(np.exp(fields.scale)) @ np.linalg.inv(regression) * np.exp(fields.innovation)
+    target = root @ root.T
+    for shape, absolute, amplitude in zip(
+        family.shapes.T, family.absolute, fields.amplitude, strict=True
+    ):
+        vector = shape * np.exp(amplitude + (0 if absolute else fields.scale))
+        target += np.outer(vector, vector)
+    for factor in fields.factor * np.exp(fields.scale):
+        target += np.outer(factor, factor)
+    return target
+
+
+def test_the_evidence_is_a_product_of_predictive_t_densities(setting):
+    objective, contrasts, point = setting
+    fields, kappa = objective.target(point)
+    scale = (kappa + 9) * dense_target(objective.family, fields)
+    expected = 0.0
+    for seen, mock in enumerate(contrasts.T):
+        dof = kappa + 2 + seen
+        expected += stats.multivariate_t(shape=scale / dof, df=dof).logpdf(mock)
+        scale += np.outer(mock, mock)
+    assert -objective.evidence(fields, kappa)[0] == pytest.approx(expected, rel=1e-10)
+
+
+def test_the_gradient_matches_finite_differences(setting):
+    objective, _, point = setting
+    steps = 1e-5 * np.eye(point.size)
+    differences = [(objective(point + h)[0] - objective(point - h)[0]) / 2e-5 for h in steps]
+    np.testing.assert_allclose(objective(point)[1], differences, atol=1e-6, rtol=1e-6)
+
+
+def test_the_estimate_is_the_posterior_mean(setting):
+    objective, contrasts, point = setting
+    fields, kappa = objective.target(point)
+    prior = (kappa + 9) * dense_target(objective.family, fields)
+    expected = (prior + contrasts @ contrasts.T) / (kappa + contrasts.shape[1])
+    fit = Fit(objective.evidence, fields, kappa, point)
+    factor = np.linalg.cholesky(expected)
+    np.testing.assert_allclose(fit.cholesky(), factor, atol=1e-10)
+    white, log_volume = fit.whiten(factor)
+    np.testing.assert_allclose(white, np.eye(8), atol=1e-10)
+    assert log_volume == pytest.approx(np.linalg.slogdet(expected)[1] / 2)
+
+
+def test_the_search_ends_at_one_maximum_from_any_start(setting):
+    objective, contrasts, point = setting
+    first, second = (fit_family(objective.family, contrasts, s) for s in (point, point / 2))
+    assert objective(first.point)[0] < objective(point)[0] - 1
+    assert objective(first.point)[0] == pytest.approx(objective(second.point)[0], abs=0.05)
+
+
+def test_the_contrasts_carry_the_sample_covariance():
+    mocks = np.random.default_rng(0).normal(size=(7, 8)) + 1e6
+    contrasts = Scatter.of(mocks, BINS).contrasts
+    np.testing.assert_allclose(contrasts @ contrasts.T / 6, np.cov(mocks.T), atol=1e-8)
+
+
+def test_a_calibration_is_applied_as_far_as_it_is_significant():
+    signs = np.tile([[1, -1, 1, -1], [1, 1, -1, -1]], 6)
+    errors = signs * np.sqrt([[1.3], [9.0]])
+    within_noise, clear = shrunk_covariance(errors, 0.12, 2).diagonal()
+    assert 1 < within_noise < 1.1
+    assert 7 < clear < 9
+    assert shrunk_covariance(np.tile(errors, 200), 0.12, 2)[0, 0] == pytest.approx(1.3, rel=0.01)
