@@ -105,3 +105,25 @@ def numbers(name: str, array: NDArray[Any]) -> NDArray[np.float64]:
     if array.dtype.kind not in "biufc":
         raise ValueError(f"`{name}` holds text, such as {array.ravel()[:1].tolist()}, not numbers.")
     return np.asarray(array.real, dtype=float)
+
+
+def _counts(values: NDArray[Any]) -> bool:
+    return np.array_equal(values, np.arange(len(values)))
+
+
+def unlabelled(fields: Fields) -> NDArray[np.float64] | None:
+    """Return a table of plain numbers, less the labels that a data frame writes around it."""
+    if BARE in fields:
+        table = numbers("the array", fields[BARE])
+        if TABLE not in fields or min(table.shape) < 2:
+            return table
+        if np.isnan(table[0, 0]) and (_counts(table[0, 1:]) or _counts(table[1:, 0])):
+            return table[1:, 1:]
+        return table[1:] if table.shape[1] > 2 and _counts(table[0]) else table
+    if TABLE not in fields:
+        return None
+    kept = {name: c for name, c in named(fields).items() if meaning(name) != "ids"}
+    senses = [meaning(name) for name in kept]
+    if senses[:1] == ["skip"] and senses.count("skip") == 1 < len(senses):
+        del kept[next(iter(kept))]
+    return np.column_stack([numbers(name, column) for name, column in kept.items()])

@@ -36,12 +36,10 @@ def parse(name: str, raw: bytes, role: str, multipoles: bool) -> Fields:
         if raw.startswith(sacc.FITS):
             return _sacc(name, multipoles, fits=True)
         if raw.startswith(hdf5.HDF5):
-            with hdf5.open_hdf5(raw) as root:
-                if lsstypes.recognises(root):
-                    return lsstypes.read(root, role, multipoles)
-                if not sacc.recognises(root):
-                    return hdf5.read(root)
-            return _sacc(name, multipoles, fits=False)
+            root = hdf5.load(raw)
+            if lsstypes.recognises(root):
+                return lsstypes.read(root, role, multipoles)
+            return _sacc(name, multipoles, fits=False) if sacc.recognises(root) else hdf5.read(root)
         lines = text.lines_of(raw)
         if boss.is_spectrum(raw):
             return boss.read_spectrum(lines)

@@ -44,13 +44,17 @@ def first_row(lines: Sequence[str]) -> int:
         cells = cells_of(line)
         return sum(bool(NUMBER.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
 
-    width = len(cells_of(lines[-1]))
+    width, delimiter = len(cells_of(lines[-1])), delimiter_of(lines[-1])
 
     def is_row(line: str) -> bool:
         cells = cells_of(line)
         digits = sum(character.isdigit() for character in line)
         numeric = any(re.match(r"[+-]?\.?\d", cell) for cell in cells)
-        return digits > sum(map(str.isalpha, line)) or (len(cells) == width and numeric)
+        # Marks in a label can make a row seem to have another delimiter than the table's.
+        ends_alike = delimiter and NUMBER.fullmatch(line.rpartition(delimiter)[2].strip())
+        in_step = len(cells) == width and numeric
+        has_all = bool(ends_alike) and line.count(delimiter or "") >= width - 1
+        return digits > sum(map(str.isalpha, line)) or in_step or has_all
 
     usual = share(lines[-1]) or 1.0
     for place, line in enumerate(lines[:_REACH]):
@@ -98,7 +102,8 @@ def column_names(above: Sequence[str], filled: Sequence[bool]) -> list[str] | No
         if "=" in UNITS.sub("", line) or not any(names):
             continue
         if len(names) == width:
-            if understood == width or senses[0] in _POSITIONS or (placed and not comment):
+            complete = understood == width and set(senses) != {"skip"}
+            if complete or senses[0] in _POSITIONS or (placed and not comment):
                 return names
             if placed and 2 * understood >= width:
                 return names

@@ -14,41 +14,41 @@ import numpy as np
 
 from cobaya_shrinkage.arrays import Array, IntArray
 from cobaya_shrinkage.readers.fields import FINAL, NOTES, SHOT_NOISE, Fields
+from cobaya_shrinkage.readers.hdf5 import ZEFF, Group
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Leaf:
     labels: tuple[str, ...]
-    group: Any
-    z: float | None
+    group: Group
+    z: Array | None
 
     @property
     def value(self) -> Array:
         name = "value" if "value" in self.group else _texts(self.group["values_names"])[0]
-        return np.ravel(self.group[name][()]).real
+        return np.ravel(self.group[name]).real
 
     @property
     def is_multipole(self) -> bool:
         return _kind(self.group) == "mesh2spectrumpole"
 
 
-def recognises(root: Any) -> bool:
-    """Say whether an open HDF5 file was written by lsstypes."""
+def recognises(root: Group) -> bool:
+    """Say whether an HDF5 file was written by lsstypes."""
     return "name" in root and any(key in root for key in ("observable", "labels_values", "value"))
 
 
 def _texts(dataset: Any) -> list[str]:
-    return np.ravel(dataset.asstr()[()]).tolist()
+    return np.ravel(dataset).tolist()
 
 
-def _kind(group: Any) -> str:
+def _kind(group: Group) -> str:
     # Older files spell the type without underscores.
     return _texts(group["name"])[0].replace("_", "")
 
 
-def _leaves(group: Any, labels: tuple[str, ...] = (), z: float | None = None) -> Iterator[_Leaf]:
-    if "zeff" in group.attrs:
-        z = float(np.ravel(group.attrs["zeff"])[0])
+def _leaves(group: Group, labels: tuple[str, ...] = (), z: Array | None = None) -> Iterator[_Leaf]:
+    z = group.get(ZEFF, z)
     if (
         _kind(group).startswith("count2")
         and "labels_values" in group
@@ -62,7 +62,7 @@ def _leaves(group: Any, labels: tuple[str, ...] = (), z: float | None = None) ->
         yield from _leaves(group[label], (*labels, label), z)
 
 
-def _axis(tree: Any, multipoles: bool) -> tuple[Fields, list[_Leaf], IntArray]:
+def _axis(tree: Group, multipoles: bool) -> tuple[Fields, list[_Leaf], IntArray]:
     """Return the bins of a tree, the leaves in use, and which of its entries those are."""
     leaves = list(_leaves(tree))
     used = [leaf for leaf in leaves if leaf.is_multipole or not multipoles]
@@ -83,33 +83,34 @@ def _bins(leaf: _Leaf, multipoles: bool) -> Fields:
     group, size = leaf.group, leaf.value.size
     label: int | str = "/".join(leaf.labels)
     if multipoles:
-        label = int(group["meta/ell"][()] if "meta/ell" in group else leaf.labels[-1])
+        label = int(group["meta"]["ell"] if "ell" in group.get("meta", ()) else leaf.labels[-1])
     bins: Fields = {"x": np.arange(size, dtype=float), "segment": np.full(size, label)}
     coordinates = _texts(group["coords_names"]) if np.size(group.get("coords_names", [])) else []
     if len(coordinates) == 1 and group[coordinates[0]].shape == (size,):
-        bins["x"] = group[coordinates[0]][()]
+        bins["x"] = group[coordinates[0]]
         if f"{coordinates[0]}_edges" in group:
-            bins["edges"] = group[f"{coordinates[0]}_edges"][()]
+            bins["edges"] = group[f"{coordinates[0]}_edges"]
     # lsstypes fills in ones where it was given no counts.
-    if "nmodes" in group and (group["nmodes"][()] != 1).any():
-        bins["n_modes"] = np.ravel(group["nmodes"][()])
+    if "nmodes" in group and (group["nmodes"] != 1).any():
+        bins["n_modes"] = np.ravel(group["nmodes"])
     return bins
 
 
-def _matrix(group: Any, rows: IntArray, columns: IntArray) -> Array:
-    sides = [group["observable"], group.get("theory", group["observable"])]
+def _matrix(group: Group, rows: IntArray, columns: IntArray) -> Array:
+    sides = [group["observable"], group["theory" if "theory" in group else "observable"]]
     shape = tuple(sum(leaf.value.size for leaf in _leaves(side)) for side in sides)
     if group["value"].shape != shape:
         raise ValueError(f"its matrix has the shape {group['value'].shape}, but its axes {shape}.")
-    return group["value"][()].real[np.ix_(rows, columns)]
+    return group["value"].real[np.ix_(rows, columns)]
 
 
-def read(root: Any, role: str, multipoles: bool) -> Fields:
-    """Read one part of an open lsstypes file.
+def read(root: Group, role: str, multipoles: bool) -> Fields:
+    """Read one part of an lsstypes file.
 
     Parameters
     ----------
-    root : h5py.File
+    root : dict
+        As `hdf5.load` returns it.
     role : str
         ``window`` or ``covariance`` for that matrix; anything else for the observable.
     multipoles : bool
@@ -139,13 +140,13 @@ def read(root: Any, role: str, multipoles: bool) -> Fields:
         # Each has axes of its own, and is read when it is asked for.
         fields |= {part: np.empty(0) for part in ("window", "covariance") if part in root}
         fields[FINAL] = np.array(True)
-    if (z := root.attrs.get("zeff") if used[0].z is None else used[0].z) is not None:
+    if (z := root.get(ZEFF) if used[0].z is None else used[0].z) is not None:
         fields["z"] = np.array(z)
     for leaf in used:
         if multipoles and leaf.labels[-1:] == ("0",) and "num_shotnoise" in leaf.group:
-            noise = leaf.group["num_shotnoise"][()] / leaf.group["norm"][()]
+            noise = leaf.group["num_shotnoise"] / leaf.group["norm"]
             fields[SHOT_NOISE] = np.array(np.nanmean(noise.real))
-    left_out = {leaf.labels[0] for leaf in _leaves(tree) if leaf not in used}
+    left_out = {leaf.labels[0] for leaf in _leaves(tree) if multipoles and not leaf.is_multipole}
     if left_out:
         names = ", ".join(sorted(left_out))
         fields[NOTES] = np.array([f"only the power spectrum is used; left out: {names}"])

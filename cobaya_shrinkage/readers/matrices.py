@@ -33,25 +33,6 @@ class Matrix:
     averaged: int = 1
 
 
-def unlabelled(fields: Fields) -> Array | None:
-    """Return a table of plain numbers, less the labels that a data frame writes around it."""
-    if f.BARE in fields:
-        table = numbers("the array", fields[f.BARE])
-        if f.TABLE not in fields or min(table.shape) < 2:
-            return table
-        if np.isnan(table[0, 0]) and (np.diff(table[0, 1:]) > 0).all():
-            return table[1:, 1:]
-        counted = table.shape[1] > 2 and (table[0] == np.arange(table.shape[1])).all()
-        return table[1:] if counted else table
-    if f.TABLE not in fields:
-        return None
-    kept = {name: c for name, c in f.named(fields).items() if meaning(name) != "ids"}
-    senses = [meaning(name) for name in kept]
-    if senses[:1] == ["skip"] and senses.count("skip") == 1 < len(senses):
-        del kept[next(iter(kept))]
-    return np.column_stack([numbers(name, column) for name, column in kept.items()])
-
-
 def _array(fields: Fields, known: Fields, names: tuple[str, ...]) -> Array:
     for name in (*names, "value"):
         if name in known and known[name].ndim == 2:
@@ -66,7 +47,7 @@ def _array(fields: Fields, known: Fields, names: tuple[str, ...]) -> Array:
 
 def interpret(fields: Fields, names: tuple[str, ...], multipoles: bool) -> Matrix:
     """Return the matrix in a file's fields, looking for it under each of `names` in turn."""
-    values = unlabelled(fields)
+    values = f.unlabelled(fields)
     if values is not None:
         values = np.atleast_2d(values)
         if values.ndim != 2 or not values.size:

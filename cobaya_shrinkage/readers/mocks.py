@@ -16,7 +16,6 @@ from cobaya_shrinkage.readers.axis import Axis, difference, match
 from cobaya_shrinkage.readers.columns import Columns
 from cobaya_shrinkage.readers.fields import Fields, meaning
 from cobaya_shrinkage.readers.files import File, reading
-from cobaya_shrinkage.readers.matrices import unlabelled
 from cobaya_shrinkage.readers.vectors import Vectors, interpret, labels
 
 _BATCH = 256
@@ -75,7 +74,7 @@ def _from_one(fields: Fields, multipoles: bool, columns: Columns) -> Vectors:
     ids = labels(held[senses["ids"]], False) if "ids" in senses else None
     position = next((senses[name] for name in ("mean", "k", "x") if name in senses), None)
     if position is None:
-        table = unlabelled(fields)
+        table = f.unlabelled(fields)
         assert table is not None
         return Vectors(table, ids=ids)
     if ids is None:

@@ -7,19 +7,18 @@ came from mocks.
 
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from cobaya_shrinkage.readers.fields import NOTES, Fields
-from cobaya_shrinkage.readers.hdf5 import optional
+from cobaya_shrinkage.readers.hdf5 import Group, optional
 
 FITS = b"SIMPLE  ="
 _SCALES = ("ell", "theta", "k", "s", "r", "radius")
 
 
-def recognises(root: Any) -> bool:
-    """Say whether an open HDF5 file was written by sacc."""
+def recognises(root: Group) -> bool:
+    """Say whether an HDF5 file was written by sacc."""
     return "sacc_hdf5_version" in root or "tracer" in root
 
 

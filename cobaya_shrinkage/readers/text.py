@@ -13,6 +13,7 @@ from cobaya_shrinkage.readers.fields import BARE, TABLE, Fields, meaning
 
 _PER_MPC = re.compile(r"\bk\w*\s*[\[(]\s*(1\s*/\s*mpc|mpc\s*\^?\{?-1\}?)\s*[\])]", re.IGNORECASE)
 PER_MPC = ".per_mpc"
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL)!)")
 
 
 def lines_of(raw: bytes) -> list[str]:
@@ -23,6 +24,8 @@ def lines_of(raw: bytes) -> list[str]:
             "Save it as one of these."
         )
     text = raw.decode("utf-8-sig", errors="replace").replace("−", "-").replace("\xa0", " ")
+    # These would otherwise turn the rest of their rows into comments.
+    text = _SPREADSHEET_ERROR.sub("nan", text)
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
@@ -69,19 +72,23 @@ def read(lines: Sequence[str]) -> Fields:
 
 def _split(rows: list[str], places: list[int]) -> NDArray[Any]:
     """Return the cells as numbers if all are plain ones, and else as text."""
-    delimiter = header.delimiter_of(rows[0].partition("#")[0])
+    delimiter = header.delimiter_of(rows[len(rows) // 2].partition("#")[0])
     layout: dict[str, Any] = {"delimiter": delimiter, "quotechar": '"', "ndmin": 2}
     with suppress(ValueError):
         return np.loadtxt(rows, **layout)
+    with suppress(ValueError):
+        cells = np.char.strip(np.loadtxt(rows, dtype=object, **layout).astype(str))
+        if len(cells) == len(rows):
+            return cells
     widths = [np.loadtxt([row], dtype=object, **layout).size for row in rows]
     usual = max(set(widths), key=widths.count)
-    for place, width in zip(places, widths, strict=True):
-        if width != usual:
-            raise ValueError(
-                f"line {place + 1} has {width} columns, but most lines have {usual}. If the file "
-                "was cut short, copy it again; if the line is a remark, start it with #."
-            )
-    return np.char.strip(np.loadtxt(rows, dtype=object, **layout).astype(str))
+    odd = next((row for row, width in enumerate(widths) if width != usual), None)
+    if odd is None:
+        raise ValueError("a quotation mark in it is never closed. Remove it.")
+    raise ValueError(
+        f"line {places[odd] + 1} has {widths[odd]} columns, but most lines have {usual}. If the "
+        "file was cut short, copy it again; if the line is a remark, start it with #."
+    )
 
 
 def _with_decimal_points(cells: NDArray[np.str_], places: list[int]) -> NDArray[np.str_]:

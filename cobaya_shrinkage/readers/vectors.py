@@ -86,7 +86,7 @@ def axis_of(known: Fields, size: int, multipoles: bool) -> Axis | None:
         )
 
     def spread(name: str, array: Array) -> Array:
-        if size % len(array) or (len(array) < size and segment.size == size > 1):
+        if size % len(array) or 1 < len(array) < size == segment.size:
             raise ValueError(f"`{name}` has {len(array)} entries, but there are {size} bins.")
         return np.concatenate([array] * (size // len(array)))
 
@@ -200,7 +200,8 @@ def _values(fields: Fields, known: Fields, role: str, multipoles: bool) -> Array
         and _positions(known, False)[0] is None
     ):
         first = next(iter(f.named(fields))).lower()
-        if first in blocks and not re.search(r"\d$", first):
+        steps = np.diff(numbers(first, blocks[first])) if first in blocks else np.empty(0)
+        if steps.size and (steps > 0).all() and not first[-1].isdigit():
             known["x"] = blocks.pop(first)
     if blocks:
         arrays = [numbers(str(name), array) for name, array in blocks.items()]
@@ -257,6 +258,8 @@ def _as_rows(values: Array, known: Fields, many: bool, multipoles: bool) -> tupl
 def interpret(fields: Fields, role: str, multipoles: bool, columns: Columns = None) -> Vectors:
     """Return the measurement (`role` is ``data``) or the ``mocks`` in a file's fields."""
     many = role == "mocks"
+    if f.BARE in fields and (table := f.unlabelled(fields)) is not None:
+        fields = fields | {f.BARE: table}
     if not many or f.BARE not in fields:
         fields = name_columns(fields, columns, multipoles)
     if f.BARE in fields:

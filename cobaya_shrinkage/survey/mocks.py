@@ -41,7 +41,7 @@ def with_own_bins(mocks: Vectors, multipoles: bool) -> Vectors:
     if mocks.axis is None and mocks.values.ndim == 3 and len(mocks.values) > 1:
         for tables in (mocks.values, mocks.values.swapaxes(1, 2)):
             x = tables[0, 0]
-            if tables.shape[1] > 1 and (np.diff(x) > 0).all() and (tables[:, 0] == x).all():
+            if min(tables.shape) > 1 and (np.diff(x) > 0).all() and (tables[:, 0] == x).all():
                 values = tables[:, 1:].reshape(len(tables), -1)
                 axis = axis_of({"x": x}, values.shape[1], multipoles)
                 return replace(mocks, values=values, axis=axis)
@@ -115,8 +115,10 @@ def _on_bins(inputs: Inputs, mocks: Vectors, grid: Grid, data: Array, source: st
         )
     if len(shape) == 2 and shape[0] == shape[1]:
         readings = [(f"the array is square, so {readings[0][0]}", readings[0][1])]
-    # Where the shape allows several readings, the wrong ones scramble the bins.
-    how, rows = readings[0] if len(readings) == 1 else min(readings, key=lambda r: _far(r[1], data))
+    # Where the shape allows several readings, the wrong ones scramble the bins. The first is the
+    # documented one, and yields only to one that is clearly nearer the data.
+    distances = [_far(rows, data) + 0.5 * bool(place) for place, (_, rows) in enumerate(readings)]
+    how, rows = readings[int(np.argmin(distances))]
     inputs.note("mocks", f"shape {shape}: {how}")
     return rows
 

@@ -42,7 +42,9 @@ def offset_warnings(mocks: Array, data: Array, bins: Axis) -> list[str]:
         noise = np.std(mocks[:, columns] @ weights, ddof=1)
         offset, signal = abs(residual @ weights), np.abs(mean[columns]) @ weights
         typical = np.median(np.abs(residual) / scatter[columns])
-        shifted = noise > 0 and offset > threshold * noise and offset > _SHARE * signal
+        # A share of a weak signal, such as the hexadecapole, means little.
+        strong = np.median(np.abs(mean[columns]) / scatter[columns]) > 5
+        shifted = strong and offset > threshold * noise > 0 and offset > _SHARE * signal
         if shifted or typical > 2 * threshold:
             where = f" in P{label}" if bins.multipoles else f" in segment {label}" if label else ""
             return [

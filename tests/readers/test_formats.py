@@ -14,8 +14,10 @@ from scipy.linalg import block_diag
 from survey.toy import (
     COVARIANCE,
     DATA,
+    ELLS,
     FLAT,
     KEPT,
+    MOCKS,
     K,
     archive,
     mock_folder,

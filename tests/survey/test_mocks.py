@@ -176,6 +176,13 @@ def test_a_broken_mock_is_named_and_can_be_left_out(tmp_path, number, text):
     assert_array_equal(found.mocks, np.delete(FLAT, number - 1, axis=0)[:, KEPT])
 
 
+def test_a_nan_in_the_corner_of_a_table_is_no_label(tmp_path):
+    rising = np.sort(FLAT)
+    rising[0, 0] = np.nan
+    with pytest.raises(ValueError, match=r"mock 1 of m\.csv has nan"):
+        multipoles(tmp_path, mocks=save(tmp_path, "m.csv", rising), kmin=None)
+
+
 def test_a_mock_with_shuffled_rows_is_matched_by_value(tmp_path):
     texts = mock_texts() | {"mock_1.txt": table(MOCKS[0][:, ::-1], K[::-1])}
     assert_array_equal(

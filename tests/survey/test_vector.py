@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from survey.toy import DATA, FLAT, MOCKS, K, save, table, vector
@@ -80,6 +81,21 @@ def test_the_log_names_the_columns_that_are_not_used(tmp_path):
     assert "not used: w_err" in found.notes[0]
 
 
+@pytest.mark.parametrize("label", ["a;b", "a\tb"])
+def test_an_odd_label_does_not_turn_the_first_row_into_a_title(tmp_path, label):
+    data = save(tmp_path, "d.csv", LONG.replace("\na,", f"\n{label},", 1))
+    assert_array_equal(vector(tmp_path, data=data).data, VALUES)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [pd.Series(VALUES), pd.DataFrame([VALUES]), pd.DataFrame({"xip": DATA[0], "xim": DATA[1]})],
+)
+def test_a_data_frame_without_positions_keeps_all_its_values(tmp_path, frame):
+    found = vector(tmp_path, data=save(tmp_path, "d.csv", frame.to_csv()))
+    assert_array_equal(found.data, VALUES[: frame.size])
+
+
 def test_bins_that_share_a_position_keep_their_order(tmp_path):
     x = np.repeat(K[:6], 6)
     data, mocks = (
@@ -156,5 +172,6 @@ def test_real_mock_sets_load_as_they_are(tmp_path, real_data, name):
     found = vector(tmp_path, data=data, mocks=path)
     assert_array_equal(found.mocks, arrays["mocks"])
     assert_array_equal(found.bins.x, arrays["x"])
+    assert not found.warnings
     assert_array_equal(found.bins.segment, arrays["segment"])
     assert_array_equal(found.data, arrays.get("data", arrays["mocks"].mean(axis=0)))
