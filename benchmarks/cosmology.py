@@ -45,9 +45,7 @@ def chain(info, names, **sampler):
         error = np.sqrt(np.average((samples[name] - mean) ** 2, weights=samples["weight"]))
         print(f"  {name} = {mean:.4f} ± {error:.4f}")
     seconds = time.perf_counter() - start
-    print(
-        f"  R-1 = {mcmc.Rminus1_last:.3f}, converged: {mcmc.converged}, {mcmc.n()} samples, {seconds:.0f} s"
-    )
+    print(f"  R-1 = {mcmc.Rminus1_last:.3f}, {mcmc.n()} samples, {seconds:.0f} s")
 
 
 def on_the_mean(folder, scratch):

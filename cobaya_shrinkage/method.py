@@ -12,7 +12,7 @@ from cobaya_shrinkage.forms.family import FORMS
 
 @dataclass(frozen=True)
 class Method:
-    """The options of the same names, checked. A None estimator means the one that fits the input."""
+    """The options of these names, checked. A None estimator means the one that suits the input."""
 
     estimator: str | None = None
     target: str | None = None

@@ -139,7 +139,8 @@ def write_record(record: Record, path: Path) -> None:
             "x": record.bins.x,
             "segment": np.array(record.bins.segment.tolist()),
         }
-        np.savez(content, record=as_json(header), **arrays, **matrices)
+        arrays.update(matrices)
+        np.savez(content, record=as_json(header), **arrays)
     else:
         lines = [_MARK, *(f"{key}: {as_json(value)}" for key, value in header.items())]
         np.savetxt(content, np.vstack(list(matrices.values())), header="\n".join(lines))

@@ -1,6 +1,7 @@
 """What no estimator can work with: bad shapes, NaNs, and columns or mocks that repeat."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +20,7 @@ def _mock_name(row: int, mock_ids: IntArray | None) -> str:
     return f"the mock in row {row}" if mock_ids is None else f"mock {mock_ids[row]}"
 
 
-def real_array(name: str, values: ArrayLike) -> Array:
+def real_array(name: str, values: Any) -> Array:
     """Return `values` as floats, without a copy where none is needed."""
     if np.ma.is_masked(values):
         raise ValueError(f"`{name}` has masked entries. Cut those rows or columns.")
@@ -47,7 +48,7 @@ def _first_repeat(vectors: Iterable[Array]) -> tuple[int, int] | None:
     return None
 
 
-def checked_mocks(values: ArrayLike, bins: Bins | None, mock_ids: IntArray | None = None) -> Array:
+def checked_mocks(values: Any, bins: Bins | None, mock_ids: IntArray | None = None) -> Array:
     """Return a read-only (n, d) view of the mocks, or say what is wrong with them."""
     mocks = real_array("mocks", values)
     if mocks.ndim != 2 or not mocks.size:

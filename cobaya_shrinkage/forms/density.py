@@ -53,7 +53,6 @@ class Density:
                 factor = cholesky(form.scale * factor @ factor.T + added)
                 form, root = plain_gaussian(form.note), root[:, :0]
         self._whitener = whitener(factor).T / math.sqrt(form.scale)
-        self._data = data @ self._whitener
         # Under a t form, a known covariance acts as templates with unit Gaussian priors.
         self._known = root.T @ self._whitener
         self._half = form.exponent / 2
@@ -72,6 +71,7 @@ class Density:
         self._mixing = np.vstack(
             [rows[0], rows[1:][flat], scales[gaussian, None] * rows[1:][gaussian]]
         )
+        self._data = np.eye(len(self._mixing), 1) * (data @ self._whitener)
         self._precisions = np.repeat([0.0, 1.0], [flat.sum(), gaussian.sum()])
         n_gaussian = int(gaussian.sum()) + len(self._known)
         self._marginal = None
@@ -87,7 +87,7 @@ class Density:
         rows = weights.dot(self._whitened)
         if len(rows) > 1:
             rows = self._mixing.dot(rows)
-        rows[0] -= self._data
+        rows -= self._data
         return rows
 
     def __call__(self, weights: Array, basis: Array) -> float:

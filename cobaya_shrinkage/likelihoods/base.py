@@ -243,6 +243,10 @@ class ShrinkageLikelihood(DocumentedLikelihood):
             name: form.quadratic_form(weights, basis) for name, form in self._quadratics.items()
         }
 
+    def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> None:
+        """Store ln L; Cobaya's own version spends as long on bookkeeping as a step takes."""
+        state["logp"] = self.logp(state["derived"], **params)
+
     def logp(self, _derived: dict[str, float] | None = None, **params: float) -> float:
         """Return ln L, and fill `_derived` with the derived parameters that were asked for."""
         weights, basis = self._expand(params)

@@ -23,7 +23,7 @@ def check_theories(theories: Collection[Theory], power_spectrum: str | None) -> 
     if power_spectrum == "boltzmann" and not present:
         raise ValueError(
             "`power_spectrum: boltzmann` needs a Boltzmann code in the `theory:` block, such as "
-            "`theory: {camb: }`. Add one, or fix the cosmology with `power_spectrum: eisenstein_hu`."
+            "`camb`. Add one, or fix the cosmology with `power_spectrum: eisenstein_hu`."
         )
     if power_spectrum is None and present:
         raise ValueError(

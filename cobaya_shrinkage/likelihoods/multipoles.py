@@ -36,7 +36,7 @@ class Multipoles(ShrinkageLikelihood):
     """Galaxy power-spectrum multipoles from your own files, with a covariance from few mocks."""
 
     _synthetic = False
-    _fiducial_omegam = None
+    _fiducial_omegam = 0.0  # A preset's own.
 
     @classmethod
     def get_modified_defaults(
@@ -97,22 +97,14 @@ class Multipoles(ShrinkageLikelihood):
         galaxies = GALAXY_MODELS[self.model](
             window, np.unique(self.measurement.bins.segment).tolist()
         )
-        fiducial = boltzmann.fiducial_distances(self._options, z, self._fiducial_omegam)
-        self._say(
-            galaxies.notes, [_KAISER_BIAS] if self.model == "kaiser" and not self._synthetic else []
-        )
+        fiducial = boltzmann.fiducial_distances(self._options, z, self._fiducial_omegam or None)
+        spectrum = "the theory's" if fiducial else "the fixed Eisenstein & Hu"
+        notes = [f"Model: {self.model} at z = {z:g}, on {spectrum} spectrum.", *galaxies.notes]
+        self._say(notes, [_KAISER_BIAS] if self.model == "kaiser" and not self._synthetic else [])
+        # With a varying cosmology too, the estimate takes its directions from the fixed one.
         self._fixed = mpi.from_root(FixedCosmology)(galaxies, z, suffix)
-        if self.power_spectrum != "boltzmann":
-            self._say(
-                [
-                    f"Model: {self.model} at z = {z:g}, on the Eisenstein & Hu spectrum of Planck 2015."
-                ]
-            )
+        if fiducial is None:
             return self._fixed
-        assert fiducial is not None
-        self._say(
-            [f"Model: {self.model} at z = {z:g}, on the theory's spectrum, with Alcock-Paczynski."]
-        )
         self._tables = boltzmann.Tables(f"{self.get_name()}.tables", galaxies, z, fiducial, suffix)
         # A resume by prefix hands these back, with the helper's share mixed in.
         self.input_params = self.output_params = unset_params

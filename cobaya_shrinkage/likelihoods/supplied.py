@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from cobaya.theory import Theory
+from numpy.typing import NDArray
 
-from cobaya_shrinkage.arrays import Array, IntArray
+from cobaya_shrinkage.arrays import Array
 from cobaya_shrinkage.models.protocol import Params
 
 
@@ -54,7 +55,7 @@ class SuppliedModel:
         source: TheoryResult | Callable[..., Any],
         what: str,
         shape: tuple[int, ...],
-        selection: Array | IntArray,
+        selection: NDArray[Any],
     ) -> None:
         self._source, self._what, self._shape, self._selection = source, what, shape, selection
         self._function: Callable[..., Any] | None = None
@@ -84,7 +85,8 @@ class SuppliedModel:
         if self._function is None:
             source = self._source
             self._function = source.bind() if isinstance(source, TheoryResult) else source
-        vector, templates = self._function(**params), {}
+        vector = self._function(**params)
+        templates: Mapping[str, Any] = {}
         if isinstance(vector, tuple) and len(vector) == 2 and isinstance(vector[1], Mapping):
             vector, templates = vector
         if self.linear is None:
@@ -99,7 +101,7 @@ class SuppliedModel:
             + [self._flat(templates[name], f"The template `{name}`") for name in self.linear]
         )
         selection = self._selection
-        basis = rows @ selection.T if selection.ndim == 2 else rows.take(selection, axis=1)
+        basis = rows @ selection.T if selection.ndim == 2 else rows[:, selection]
         if not np.isfinite(basis).all():
             raise ValueError(
                 f"{self._what} holds a NaN or an infinity, at {self._point(params)}. Narrow the "

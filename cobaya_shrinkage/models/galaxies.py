@@ -65,9 +65,9 @@ class GalaxyModel(ABC):
         beyond = np.max(weight[:, ~inside].sum(axis=1) / weight.sum(axis=1))
         if beyond > _NEGLIGIBLE:
             raise ValueError(
-                f"The window needs the model up to k = {window.k[-1]:.3g} h/Mpc, but the model ends "
-                f"at {self.k_limit:g}, and {beyond:.1%} of one bin's weight lies beyond. Lower "
-                "`kmax`, or use `model: external` with a theory that reaches so far."
+                f"The window needs the model up to k = {window.k[-1]:.3g} h/Mpc, but the model "
+                f"ends at {self.k_limit:g}, and {beyond:.1%} of one bin's weight lies beyond. "
+                "Lower `kmax`, or use `model: external` with a theory that reaches so far."
             )
         self.notes: tuple[str, ...] = ()
         if not inside.all():

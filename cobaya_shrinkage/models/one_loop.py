@@ -24,10 +24,7 @@ _COLUMNS = {"alpha0": 12, "alpha2": 13, "alpha4": 14, "sn0": 16, "sn2": 17}
 _SETTINGS = {"kIR": 0.2, "N": 512, "extrap_max": 1.5}
 _LINEAR_K = np.geomspace(1e-4, 10, 600)
 # Dense enough for a cubic spline to follow the acoustic wiggles.
-_NODES = np.concatenate(
-    [[5e-4, 1e-3, 2e-3, 4e-3, 7e-3], np.arange(2, 6) / 200, np.arange(3, 30) / 100]
-    + [np.arange(15, 31) / 50]
-)
+_NODES = np.r_[0.5, 1, 2, 4, 7, 10:30:5, 30:300:10, 300:601:20] / 1000
 
 
 class OneLoop(GalaxyModel):

@@ -124,7 +124,7 @@ def _minimize(problem: _Problem, whiteners: list[Array], start: Array) -> Array:
     )
     if not result.success:
         raise ValueError(
-            "The search for the best fit did not converge. Give the parameters a `ref` closer to it."
+            "The search for the best fit did not converge. Give the parameters a closer `ref`."
         )
     return result.x
 
@@ -161,7 +161,7 @@ def best_fit(model: Model, terms: Sequence[Term]) -> BestFit:
             misfit = np.sum(
                 (whiteners[index] @ (term.likelihood.measurement.data - vectors[index])) ** 2
             )
-            constrained = np.vdot(covariance, curvatures[index])
+            constrained = float(np.vdot(covariance, curvatures[index]))
             factors[index] = variance_factor(term.form, used[index] * misfit, constrained)
             dofs.append(term.form.exponent - constrained)
         if np.allclose(factors, used, rtol=1e-3):

@@ -1,6 +1,7 @@
 """How each kind of figure in the report is drawn."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -41,8 +42,11 @@ def histograms(series: dict[str, list[tuple[str, list[float]]]], label: str) -> 
     figure, panels = _panels(len(series))
     for axes, (title, lines) in zip(panels, series.items(), strict=True):
         names, values = zip(*lines, strict=True)
-        look = {"color": COLOURS[: len(lines)], "label": [plain(name) for name in names]}
-        axes.hist(values, np.linspace(0, 1.0001, 11 if len(lines) > 1 else 21), **look)
+        look: dict[str, Any] = {
+            "color": COLOURS[: len(lines)],
+            "label": [plain(name) for name in names],
+        }
+        axes.hist(values, np.linspace(0, 1.0001, 11 if len(lines) > 1 else 21).tolist(), **look)
         axes.set(title=title, xlabel=label, ylabel="sets")
         axes.locator_params(axis="y", integer=True)
     if len(lines) > 1:
@@ -93,7 +97,10 @@ def curves(
     figure = canvas(10, 4.5)
     axes = figure.subplots()
     for index, (name, x, y) in enumerate(lines):
-        look = {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+        look: dict[str, Any] = {
+            "color": COLOURS[index % len(COLOURS)],
+            "marker": MARKERS[index % len(MARKERS)],
+        }
         axes.plot(x, y, label=plain(name), ms=5, markevery=max(1, len(x) // 20), **look)
     axes.axhline(level, color="0.4", ls="--", lw=1)
     axes.set(xlabel=xlabel, ylabel=ylabel)
@@ -142,8 +149,7 @@ def contours(
         ]
         low, high = np.min(extents, axis=0)[:, 0], np.max(extents, axis=0)[:, 1]
         limits = np.transpose([low - 0.15 * (high - low), high + 0.15 * (high - low)])
-        for setter, limit in zip((axes.set_xlim, axes.set_ylim), limits, strict=False):
-            setter(*limit)
+        axes.set(**dict(zip(("xlim", "ylim"), limits, strict=False)))
         axes.locator_params(nbins=4)
         axes.set_title(plain(contender), size=9)
     figure.supxlabel(plain(names[0]), size=11)

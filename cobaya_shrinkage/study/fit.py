@@ -85,7 +85,8 @@ def _describe(sample: SampleFit) -> Iterator[str]:
         return
     yield f"  Goodness of fit, with p = {p} directions fitted out (quote the first line):"
     for line in sample.statistics:
-        yield f"    {line.name} = {line.value:<8.2f} p-value {line.p_value:<9.3g} {line.distribution}"
+        value = f"{line.name} = {line.value:<8.2f}"
+        yield f"    {value} p-value {line.p_value:<9.3g} {line.distribution}"
 
 
 def _budget_table(d: int, p: int) -> Iterator[str]:

@@ -126,7 +126,9 @@ def _choices(results: Results, sizes: Sequence[int]) -> Iterator[Plot]:
                 (f"{n} mocks", np.transpose([alpha, beta]))
             )
     if mixing:
-        caption = "The weights of precision shrinkage: α of the sample, β of the target (the paper's figure 4)."
+        caption = (
+            "Precision shrinkage: the sample's weight and the target's (the paper's figure 4)."
+        )
         yield Plot("mixing", caption, partial(figures.mixing, mixing))
 
 
@@ -138,11 +140,11 @@ def _losses(results: Results) -> Plot:
     for n in sorted({trial.n_mocks for trial in results.trials} - {total}):
         for contender, losses in _gathered(results, n, "loss"):
             medians[contender].append((n, float(np.median(losses))))
-    lines = [(str(one), *np.transpose(pairs)) for one, pairs in medians.items() if pairs]
+    lines: Any = [(str(one), *np.transpose(pairs)) for one, pairs in medians.items() if pairs]
     return Plot(
         "loss",
         "Median loss against the number of mocks. The dashed line is the reference's own noise, "
-        "the loss that the true covariance would have. Sizes that are not in the table have three sets.",
+        "the loss that the true covariance would have. Sizes not in the table have three sets.",
         partial(
             figures.curves, lines, "mocks in a set", "loss", np.sqrt(d * (d + 1) / total), True
         ),
@@ -181,7 +183,7 @@ def plots(
     partial_sizes = [n for n in sizes if reference is None or n < total]
     if partial_sizes:
         yield from _choices(results, partial_sizes)
-    exact = None if reference is None else np.linalg.eigvalsh(reference.precision)
+    exact: Any = None if reference is None else np.linalg.eigvalsh(reference.precision)
     for n in partial_sizes:
         if entries := [(one, np.array(v)) for one, v in _gathered(results, n, "eigenvalues")]:
             yield Plot(
@@ -194,13 +196,14 @@ def plots(
     if reference is None or posterior is None or exact is None:
         return
     rank = np.arange(1, len(exact) + 1)
-    lines = [
+    lines: Any = [
         (str(one), rank, 100 * (v[0] / exact - 1))
         for one, v in _gathered(results, total, "eigenvalues")
     ]
     yield Plot(
         "eigenvalues_all",
-        f"Eigenvalues of each precision from all {total} mocks, against the reference's (the paper's figure 7).",
+        f"Eigenvalues of each precision from all {total} mocks, against the reference's "
+        "(the paper's figure 7).",
         partial(figures.curves, lines, "rank", "difference [%]", 0, False),
     )
     for n in [*partial_sizes, total]:
@@ -208,8 +211,9 @@ def plots(
             which = "figure 10" if n == total else "figures 8 and 9"
             yield Plot(
                 f"posteriors_n{n}",
-                f"Posteriors under the Gaussian form with {n} mocks, for the first sets (lines), and "
-                f"the reference (red). Contours hold 68 and 95%. Each panel has its own range (the paper's {which}).",
+                f"Posteriors under the Gaussian form with {n} mocks, for the first sets (lines) "
+                "and the reference (red). Contours hold 68 and 95%. Each panel has its own range "
+                f"(the paper's {which}).",
                 partial(
                     figures.contours, surfaces, posterior.surface(reference), results.names[:2]
                 ),

@@ -66,7 +66,7 @@ class LinearModel:
         width = np.minimum([line.width for line in lines], 1e3 * fit.errors)
         residual = data - fit.vectors[0] - fit.jacobians[0] @ (centre - fit.values)
         parts = centre, width, fit.jacobians[0] * width, residual
-        exact = reference and cls(*parts).marginals(reference, reference.form("gaussian"))
+        exact = cls(*parts).marginals(reference, reference.form("gaussian")) if reference else None
         return cls(*parts, exact)
 
     def _solve(
@@ -154,14 +154,18 @@ class GridModel:
                 np.clip((np.array([line.low, line.high]) - best) / error, -40, 40) / 4
             )
             coarse, fine = (
-                np.clip(best + 4 * error * np.sinh(np.linspace(*ends, count)), line.low, line.high)
+                np.clip(
+                    best + 4 * error * np.sinh(np.linspace(ends[0], ends[1], count)),
+                    line.low,
+                    line.high,
+                )
                 for count in (21, 161)
             )
             nodes.append(coarse)
             self.axes.append(fine)
             splines.append(CubicSpline(coarse, np.eye(len(coarse)))(fine))
             log_priors.append(line.log_prior(fine))
-        self._log_prior = sum(np.meshgrid(*log_priors, indexing="ij"))
+        self._log_prior = np.sum(np.meshgrid(*log_priors, indexing="ij"), axis=0)
         self._cells = [
             np.gradient(axis) * np.r_[0.5, np.ones(len(axis) - 2), 0.5] for axis in self.axes
         ]

@@ -18,7 +18,7 @@ from cobaya_shrinkage.study.summary import Results, Row, Verdict
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """One likelihood's comparison: its name, its trials, the sizes in its table, and the verdict."""
+    """One likelihood's comparison: its trials, the sizes in its table, and the verdict."""
 
     name: str
     results: Results

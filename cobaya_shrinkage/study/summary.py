@@ -156,7 +156,10 @@ def _ranking(results: Results, n_mocks: int) -> list[tuple[Contender, float, flo
         complete = len(scores) == sum(trial.n_mocks == n_mocks for trial in results.trials)
         if complete and all("gaussian" in score.forms for score in scores):
             costs[contender] = np.hstack(
-                [s.loss if by_loss else -np.asarray(s.forms["gaussian"].log_scores) for s in scores]
+                [
+                    np.asarray(s.loss) if by_loss else -np.asarray(s.forms["gaussian"].log_scores)
+                    for s in scores
+                ]
             )
     centre = np.median if by_loss else np.mean
     order = sorted(costs, key=lambda contender: float(centre(costs[contender])))

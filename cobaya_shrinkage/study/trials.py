@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import eigvalsh
 
 from cobaya_shrinkage.arrays import Array, IntArray
 from cobaya_shrinkage.estimators.build import build
@@ -20,7 +21,7 @@ SHOWN_SETS = 3
 
 
 def loss(precision: Array, reference: Estimate) -> float:
-    """Return ‖Ψ^½ Π⁻¹ Ψ^½ − I‖, with Π the reference's precision (Looijmans et al. 2025, eq. 18)."""
+    """Return ‖Ψ^½ Π⁻¹ Ψ^½ − I‖, for a reference precision Π (Looijmans et al. 2025, eq. 18)."""
     ratio = reference.form("gaussian").scale * reference.factor.T @ precision @ reference.factor
     return float(np.linalg.norm(ratio - np.eye(len(ratio))))
 
@@ -185,7 +186,7 @@ class Contest:
             with suppress(ValueError):
                 log_scores = form.log_kernel(quadratic) + form.log_normalization(fit.factor)
             forms[name] = FormScore(
-                self.posterior and self.posterior.marginals(fit, form),
+                self.posterior.marginals(fit, form) if self.posterior else None,
                 self.linear.coverage(fit, form, noise, truths) if len(noise) else None,
                 log_scores if len(noise) else None,
             )
@@ -194,7 +195,7 @@ class Contest:
         return Score(
             fit.diagnostics,
             forms,
-            self.reference and loss(fit.precision, self.reference),
-            np.linalg.eigvalsh(fit.precision),
+            loss(fit.precision, self.reference) if self.reference else None,
+            eigvalsh(fit.precision),
             self.posterior.surface(fit) if self.posterior and shown else None,
         )

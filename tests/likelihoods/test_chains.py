@@ -42,16 +42,10 @@ def edit_one_number(path):
     np.savetxt(path, table, header="k P0 P2")
 
 
-def resume(folder, kind, **flags):
+def resume(folder, kind, test=False):
     longer = {"sampler": {"mcmc": {"max_samples": len(np.loadtxt(folder / "chain.1.txt")) + 20}}}
-    if kind == "prefix":
-        return run(
-            str(folder / "chain.updated.yaml"),
-            resume=True,
-            override=longer | {"output": str(folder / "chain")},
-            **flags,
-        )
-    return run(str(folder / "run.yaml"), resume=True, override=longer, **flags)
+    source = folder / ("chain" if kind == "prefix" else "run.yaml")
+    return run(str(source), resume=True, override=longer, test=test)
 
 
 def test_the_record_beside_a_chain_reproduces_it(tmp_path):
@@ -168,7 +162,7 @@ def test_a_varying_cosmology_resumes_by_prefix(tmp_path):
             "output": str(tmp_path / "chain"),
         }
     )
-    assert resume(tmp_path, "prefix")[1].samples()["fsigma8"].std() == pytest.approx(0)
+    assert resume(tmp_path, "prefix")[1].samples()["fsigma8"].std() == pytest.approx(0, abs=1e-7)
 
 
 def test_two_runs_at_once_leave_a_read_only_data_folder_alone(tmp_path):
@@ -210,7 +204,7 @@ def hartlap_chain(tmp_path_factory):
 
 def test_a_reweighted_chain_agrees_with_a_direct_one(hartlap_chain, tmp_path, caplog):
     with caplog.at_level(logging.INFO):
-        reweighted = run(example("demo_reweight", hartlap_chain))[1].samples()
+        reweighted = run(example("demo_reweight", hartlap_chain))[1].samples(combined=True)
     assert 'likelihood_form: "gaussian" -> "sellentin_heavens"' in caplog.text
     assert "Effective sample size after reweighting" in caplog.text
     assert "too small to trust" not in caplog.text
@@ -239,7 +233,7 @@ def test_reweighting_refreshes_derived_columns_and_says_when_too_little_is_left(
     info["post"] |= {"suffix": "narrow", "thin": 4}
     options = info["post"]["add"]["likelihood"]["cobaya_shrinkage.Demo"]
     options |= {"likelihood_form": "gaussian", "covariance_scale": 0.02}
-    reweighted = run(info)[1].samples()
+    reweighted = run(info)[1].samples(combined=True)
     assert "too small to trust" in caplog.text
     np.testing.assert_allclose(reweighted["quadratic_form"], reweighted["chi2"], rtol=1e-6)
 

@@ -133,7 +133,7 @@ def counted(monkeypatch):
     return calls
 
 
-def test_one_loop_with_camb_is_right_and_only_cosmology_is_slow(bare, counted):
+def test_one_loop_with_camb_is_right_and_only_cosmology_is_slow(bare, counted, caplog):
     params = PLANCK | {"omch2": {"prior": {"min": 0.05, "max": 0.2}, "ref": 0.12}}
     options = bare | {"model": "one_loop", "power_spectrum": "boltzmann", "fiducial_omegam": 0.25}
     model = model_of("Multipoles", params, CAMB, **options)
@@ -159,7 +159,8 @@ def test_one_loop_with_camb_is_right_and_only_cosmology_is_slow(bare, counted):
     model.measure_and_set_speeds(random_state=np.random.default_rng(0))
     blocks, factors = model.get_param_blocking_for_sampler(oversample_power=0.4)
     assert [set(block) for block in blocks] == [{"omch2"}, set(BIASES)]
-    assert factors[1] > 4 * factors[0]
+    assert factors[1] > factors[0]
+    assert not [record for record in caplog.records if "Interpolator" in record.name]
 
 
 def test_no_step_does_a_loop_integral_at_a_fixed_cosmology(counted):

@@ -55,7 +55,7 @@ class Amplitude(Theory):
 
 
 class Named(DataVector):
-    def model_vector(self, A):  # noqa: N803
+    def model_vector(self, A):
         return A * SHAPE
 
 

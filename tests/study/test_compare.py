@@ -154,9 +154,15 @@ def test_the_report_loads_in_a_browser(report, request, tmp_path):
         (pytest.fail if request.config.getoption("--require-data") else pytest.skip)(
             "needs Chromium"
         )
-    probe = "<script>onload = () => document.title = 'drawn ' + [...document.images].filter(i => i.naturalWidth > 400).length</script>"
+    probe = (
+        "<script>onload = () => document.title = 'drawn ' + "
+        "[...document.images].filter(i => i.naturalWidth > 400).length</script>"
+    )
     (tmp_path / "report.html").write_text((report[1] / "report.html").read_text() + probe)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run "
+        "--disable-background-networking --disable-component-update --disable-sync"
+    )
     as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     dom = command(
         browser,
