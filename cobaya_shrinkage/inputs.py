@@ -33,7 +33,7 @@ def _export(options: Mapping[str, Any]) -> tuple[Record, str] | None:
 
 
 def load_inputs(
-    options: Mapping[str, Any], method: Method, files: type, load: Callable[[Any], Measurement]
+    options: Mapping[str, Any], method: Method, files: type, load: Callable[..., Measurement]
 ) -> tuple[Measurement, Record | None]:
     """Return the measurement that `load` reads from the `files` options, and any export.
 
@@ -47,5 +47,5 @@ def load_inputs(
         chosen |= dict.fromkeys(("covariance", "covariance_n_mocks", "target"))
     if method.target and not method.target_file:
         hashes["target"] = method.target
-    measurement = load(files(**chosen))
+    measurement = load(files(**chosen), exported=record is not None)
     return replace(measurement, hashes={**measurement.hashes, **hashes}), record

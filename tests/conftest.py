@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+# The tests' matrices are small, and several tests run at once.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 ROOT = Path(__file__).parents[1]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -1,6 +1,5 @@
 """What no estimator can work with: bad shapes, NaNs, and columns or mocks that repeat."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -40,10 +39,12 @@ def rows_of(name: str, values: ArrayLike, n_bins: int) -> Array:
     return array if array.shape[1] == n_bins else array.T
 
 
-def _first_repeat(vectors: Iterable[Array]) -> tuple[int, int] | None:
+def _first_repeat(rows: Array) -> tuple[int, int] | None:
+    """Return the first two rows that are equal. Only rows with equal sums are compared."""
+    _, group, counts = np.unique(rows.sum(axis=1), return_inverse=True, return_counts=True)
     seen: dict[bytes, int] = {}
-    for index, vector in enumerate(vectors):
-        if (first := seen.setdefault(vector.tobytes(), index)) != index:
+    for index in np.flatnonzero(counts[group] > 1).tolist():
+        if (first := seen.setdefault(rows[index].tobytes(), index)) != index:
             return first, index
     return None
 

@@ -10,23 +10,28 @@ from cobaya_shrinkage.estimators.targets import fixed_target
 def covariance_shrinkage(request: Request) -> Result:
     """Return (1 − λ)S + λT, with the intensity λ of equation 9."""
     n = len(request.mocks)
-    covariance = sample_covariance(request.mocks)
-    squares = centred(request.mocks) ** 2
+    gap = sample_covariance(request.mocks)
+    squares = centred(request.mocks)
+    squares *= squares
     target = fixed_target(request)
     # Equation 8, summed over i and j, needs only Σₖ Σᵢⱼ (Wᵢⱼᵏ)² and Σᵢⱼ Sᵢⱼ².
     if target is None:
-        # The diagonal drops out of both sums. It is left out, not subtracted, since it can
-        # outweigh the rest beyond double precision.
-        target = np.diag(np.diag(covariance))
-        gap = covariance - target
-        fourth_moments = 2 * np.vdot(squares[:, 1:], np.cumsum(squares[:, :-1], axis=1))
-        distance = second_moments = np.vdot(gap, gap)
+        target = np.diag(np.diag(gap))
+        gap -= target
+        # The diagonal drops out of both sums. The largest column is kept apart, since its own
+        # term can outweigh all the rest beyond double precision.
+        top = np.argmax(np.diag(target))
+        largest = squares[:, top].copy()
+        squares[:, top] = 0
+        rest = squares.sum(axis=1)
+        fourth_moments = 2 * largest @ rest + (rest @ rest - np.vdot(squares, squares))
+        second_moments = np.vdot(gap, gap)
     else:
-        gap = covariance - target
-        fourth_moments = np.sum(squares.sum(axis=1) ** 2)
-        distance, second_moments = np.vdot(gap, gap), np.vdot(covariance, covariance)
+        fourth_moments, second_moments = np.sum(squares.sum(axis=1) ** 2), np.vdot(gap, gap)
+        gap -= target
     noise = n / (n - 1) ** 3 * (fourth_moments - (n - 1) ** 2 / n * second_moments)
+    distance = np.vdot(gap, gap)
     intensity = float(np.clip(noise / distance, 0, 1)) if distance else 1.0
-    covariance *= 1 - intensity
-    covariance += intensity * target
-    return Result(covariance, {"intensity": intensity}, f"intensity {intensity:.4g}")
+    gap *= 1 - intensity
+    gap += target
+    return Result(gap, {"intensity": intensity}, f"intensity {intensity:.4g}")

@@ -31,7 +31,7 @@ fiducial_dm: null
 fiducial_hubble: null
 
 # The window matrix, and a wide-angle matrix that acts before it. With no window, the model is
-# averaged over the bins.
+# averaged over the bins. false switches off a preset's.
 window: null
 wide_angle: null
 

@@ -46,7 +46,8 @@ columns: null
 n_mocks: null
 mock_set: 0
 
-# Lists of the mock numbers to keep, or to leave out. They apply before n_mocks.
+# Lists of the mock numbers to keep, or to leave out. They apply before n_mocks. A mock's number
+# is the one in its file's name; the rows of an array count from 1.
 mock_ids: null
 exclude_mock_ids: null
 
@@ -61,7 +62,8 @@ covariance_scale: 1
 # Files of known covariances, such as systematics. They are added last and never corrected.
 covariance_add: []
 
-# The columns to keep, beside the scale cuts: their indices from 0, or one true or false a column.
+# The columns to keep, beside the scale cuts: their places in the whole vector, from 0, or one true
+# or false a column. A list, or a file.
 mask: null
 
 # The model's linear parameters to integrate out: all (but for those under params), or a list.

@@ -12,6 +12,10 @@ from cobaya_shrinkage.likelihoods.multipoles import Multipoles
 from cobaya_shrinkage.survey import boss, demo
 from cobaya_shrinkage.survey.options import MultipoleFiles
 
+# Cobaya checks an installation right after it. Optional files that could not be had then do not
+# fail that check, but the next `cobaya-install` tries them again.
+_TRIED: set[tuple[str, str]] = set()
+
 
 def _files(options: Mapping[str, Any]) -> dict[str, Any]:
     return {field.name: options[field.name] for field in fields(MultipoleFiles)}
@@ -58,8 +62,9 @@ class Boss(Multipoles):
 
     @classmethod
     def is_installed(cls, path: str, data: bool = True, **_: Any) -> bool:
-        """Return whether the folder `path` holds all of the sample's files."""
-        return not data or boss.is_complete(cls._sample, Path(path))
+        """Return whether the folder `path` holds the sample, with nothing left to try for."""
+        enough = boss.is_installed if (cls._sample, path) in _TRIED else boss.is_complete
+        return not data or enough(cls._sample, Path(path))
 
     @classmethod
     def install(
@@ -84,6 +89,7 @@ class Boss(Multipoles):
         except ValueError as error:
             log.error("%s", error)
             return False
+        _TRIED.add((cls._sample, str(folder)))
         for note in notes:
             log.warning("%s", note)
         return True

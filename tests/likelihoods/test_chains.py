@@ -288,7 +288,7 @@ from cobaya import mpi, run
 from cobaya_shrinkage.survey import load_multipoles
 import cobaya_shrinkage.likelihoods.multipoles as module
 
-module.load_multipoles = lambda files: print("READING") or load_multipoles(files)
+module.load_multipoles = lambda *a, **k: print("READING") or load_multipoles(*a, **k)
 (like,) = run("run.yaml")[1].model.likelihood.values()
 np.save(f"rank{mpi.rank()}.npy", like.estimate.covariance)
 """

@@ -7,7 +7,7 @@ import pytest
 from cobaya.log import LoggedError
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from runs import info_of, loglike, model_of, only, write_multipoles
+from runs import ROOT, info_of, loglike, model_of, only, write_multipoles
 
 from cobaya_shrinkage import export
 from cobaya_shrinkage.estimators.table import ESTIMATORS
@@ -128,3 +128,10 @@ def test_a_later_format_is_refused(exported, tmp_path):
     path.write_text(exported[1].read_text().replace("format_version: 1", "format_version: 2"))
     with pytest.raises(ValueError, match="Upgrade"):
         read_record(path)
+
+
+@pytest.mark.parametrize("name", ["version1.npz", "version1.txt"])
+def test_a_file_of_each_released_format_still_gives_its_likelihood(name):
+    stored = ROOT / "tests" / "study" / "stored" / name
+    model = model_of("Demo", kmax=0.03, covariance=str(stored))
+    assert loglike(model) == pytest.approx(-2.26777, abs=1e-4)

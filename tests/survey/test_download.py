@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from cobaya.model import get_model
+from runs import command, info_of, only
 from survey.toy import archive, ps1d, save
 
 from cobaya_shrinkage.survey import boss
@@ -127,3 +129,17 @@ def test_the_real_release_installs_after_a_broken_transfer(server, boss_folder, 
     server.folder, server.plan = boss_folder, {NAMES.mocks[0]: ["cut"]}
     assert "The mocks reproduce" in fetch(tmp_path)
     assert boss.preset("NGC_z1", tmp_path, {})[0]["mocks"] == list(NAMES.mocks)
+
+
+def test_cobaya_install_fetches_a_preset_that_then_runs(server, boss_folder, tmp_path):
+    server.folder, server.plan = boss_folder, {NAMES.mocks[1]: ["cut"]}
+    name = "cobaya_shrinkage.BossNgcZ1"
+    arguments = ("cobaya-install", name, "-p", tmp_path, "--no-set-global", "--no-progress-bars")
+    assert "No fine window" in command(*arguments, cwd=tmp_path)
+    assert server.requests[NAMES.mocks[1]] == 2
+    info = info_of("BossNgcZ1", model="kaiser", estimator="nercome", n_mocks=24)
+    assert only(get_model(info, packages_path=str(tmp_path))).estimate.n_mocks == 24
+
+    server.requests.clear()
+    command(*arguments, cwd=tmp_path)
+    assert server.requests == {NAMES.fine_window: 1}

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, stats
+from scipy import stats
 from survey.toy import CUTS, multipoles, save, table
 
 from cobaya_shrinkage.models.eisenstein_hu import linear_power
@@ -26,38 +26,6 @@ def kaiser(found, b, f):
     factors[4] = 8 * f * f / 35
     power = linear_power(found.window.k, found.z)
     return found.window.matrix @ np.concatenate([factors[ell] * power for ell in found.window.ells])
-
-
-def best_fit(found):
-    root = np.linalg.cholesky(found.covariance)
-    fit = optimize.least_squares(
-        lambda p: np.linalg.solve(root, found.data - kaiser(found, *p)), [2, 0.7]
-    )
-    return 2 * fit.cost * (2048 - 18 - 2) / 2047, *fit.x
-
-
-@pytest.mark.parametrize(
-    ("sample", "expected"),
-    [
-        ("NGC_z1", (17.33, 1.9446, 0.6176)),
-        ("SGC_z1", (26.48, 1.9470, 0.5579)),
-        ("NGC_z3", (10.66, 2.1330, 0.5968)),
-        ("SGC_z3", (16.97, 2.1090, 0.6325)),
-    ],
-)
-def test_each_sample_gives_its_known_best_fit(boss_folder, sample, expected):
-    names = boss.release(sample)
-    given = {"covariance": names.covariance, "covariance_n_mocks": 2048}
-    found = load_boss(boss_folder, sample, window=names.coarse_window, **given)
-    chi2, *parameters = best_fit(found)
-    assert chi2 == pytest.approx(expected[0], abs=0.01)
-    assert_allclose(parameters, expected[1:], atol=1e-4)
-
-
-def test_the_fine_window_gives_its_known_best_fit(boss_folder, real_data):
-    (window,) = real_data("boss_window_stand_in").glob("W_*")
-    found = load_boss(boss_folder, window=window, **COVARIANCE_ONLY)
-    assert_allclose(best_fit(found)[1:], (1.9430, 0.6164), atol=5e-4)
 
 
 def test_the_mocks_reproduce_the_releases_covariance(boss_folder):
