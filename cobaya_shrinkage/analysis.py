@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from cobaya_shrinkage.arrays import Array
 from cobaya_shrinkage.estimators import checks
 from cobaya_shrinkage.estimators.build import ANALYTICAL_WARNING, build, checked_target
 from cobaya_shrinkage.estimators.contract import Request

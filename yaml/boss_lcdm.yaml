@@ -40,6 +40,16 @@ params:
 sampler:
   mcmc:
     drag: true
-    oversample_power: 0.5
+    oversample_power: 0.6
     Rminus1_stop: 0.05
+    # A proposal from an earlier run, kept until the chain can do better.
+    learn_proposal_Rminus1_max: 0.1
+    covmat_params: [logA, H0, omch2, b, b2, bs]
+    covmat:
+      - [0.04103, -0.0921, -3.607e-4, -0.04484, -0.04379, 0.01111]
+      - [-0.0921, 2.955, 0.009695, 0.01802, 0.1669, 0.02465]
+      - [-3.607e-4, 0.009695, 9.086e-5, -9.773e-5, -5.593e-4, 0.003071]
+      - [-0.04484, 0.01802, -9.773e-5, 0.05492, 0.06999, -0.03593]
+      - [-0.04379, 0.1669, -5.593e-4, 0.06999, 1.577, -0.8476]
+      - [0.01111, 0.02465, 0.003071, -0.03593, -0.8476, 2.454]
 output: chains/boss_lcdm
