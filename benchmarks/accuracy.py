@@ -211,36 +211,32 @@ def misfits(data, most):
     header(
         "Truths that fit no target",
         *("Truth", "n", "Best other", "Loss over it, with bins", "without"),
-        *("Offset 68.3%, with bins", "without", "with bins, no directions"),
+        *("Offset 68.3%, with bins", "without"),
     )
     d, offset = 30, np.ones((1, 30))
     truths = {"GGᵀ": _wishart, "shuffled 0.7^distance": _shuffled, "I + 100vvᵀ": _spike}
     for name, truth in truths.items():
-        for n in (15, 30, 60, 150, 1500):
+        for n in (15, 40, 150, 1500):
             cases = []
-            for trial in range(min(most, 150)):
+            for trial in range(most):
                 rng = np.random.default_rng([n, trial, 1])
                 reference = Estimate("sample", truth(rng, d), np.inf)
                 draws = rng.standard_normal((n + 500, d)) @ reference.factor.T
                 cases.append(Case(Request(draws[:n]), reference, draws[n:]))
             # A median over changing truths is noisy, so both sides take it over the same ones.
-            shared = slice(150 if n < 50 else 40)
+            shared = slice(60 if n < 20 else 2 * RIVAL_SETS)
             theirs, rival = best_rival(cases[shared], OTHERS)
             model = flat_model(offset, cases[0].reference)
             ratios, covered = [], []
-            for bins, directions in [
-                (Bins(range(d)), offset),
-                (None, offset),
-                (Bins(range(d)), None),
-            ]:
+            for bins in (Bins(range(d)), None):
                 asked = [
-                    replace(case, request=Request(case.request.mocks, bins, directions=directions))
+                    replace(case, request=Request(case.request.mocks, bins, directions=offset))
                     for case in cases
                 ]
                 fits, _ = fitted(asked)
                 ratios.append(f"{median_loss(cases[shared], fits[shared]) / theirs:.2f}")
                 covered.append(percent(coverage(cases, fits, model), 0))
-            row(name, n, f"{theirs:.2f} ({rival})", *ratios[:2], *covered)
+            row(name, n, f"{theirs:.2f} ({rival})", *ratios, *covered)
 
 
 TABLES = {"headline": headline, "boss": boss_cuts, "statistics": statistics, "misfits": misfits}
@@ -250,7 +246,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder that holds boss/ and mock_sets/")
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--sets", type=int, default=400, help="the most sets of mocks in a row")
+    parser.add_argument("--sets", type=int, default=150, help="the most sets of mocks in a row")
     arguments = parser.parse_args()
     with threadpool_limits(1):
         for name in arguments.only:

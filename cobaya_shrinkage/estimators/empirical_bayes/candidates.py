@@ -96,7 +96,9 @@ def empirical_families(scatter: Scatter) -> Iterator[Family]:
         d = len(level)
         common = np.full(d, np.sqrt(np.mean(level**2)))
         factors = terms.factor_terms(whiten(common, scatter.contrasts))
-        yield _plain("isotropic", common, [terms.amplitude_term(d), *factors], GENERIC_KAPPA)
+        shapes, absolute, amplitudes = terms.coherent_terms(layout, common, signal, GENERIC)
+        parts = [terms.amplitude_term(d), *factors, *amplitudes]
+        yield Family("isotropic", common, parts, parents[:0], shapes, absolute, GENERIC_KAPPA)
 
 
 def diagonal_family(scatter: Scatter) -> Family:
