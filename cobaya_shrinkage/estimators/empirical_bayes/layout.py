@@ -70,7 +70,7 @@ class Layout:
         return values - self.power_laws @ (self.power_laws.T @ values)
 
     def waves(self, first: int = 1, count: int = _MOST_WAVES) -> Array:
-        """Return cosines along the segments, damped as 1/j², and zero where j is unresolved."""
+        """Return cosines along the segments, damped as j^−1.5, and zero where j is unresolved."""
         orders = np.arange(first, first + count)
         resolved = orders < np.bincount(self.segment)[self.segment, None]
         waves = np.cos(np.pi * np.outer(self.along, orders)) * resolved
