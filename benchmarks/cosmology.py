@@ -18,6 +18,8 @@ from cobaya.yaml import yaml_load_file
 from numpy.polynomial import chebyshev
 from scipy import stats
 
+import cobaya_shrinkage
+
 NAME = "cobaya_shrinkage.BossNgcZ1"
 LCDM = Path(__file__).parents[1] / "yaml" / "boss_lcdm.yaml"
 TO_A_FIFTH = {"kmin": 0.02, "kmax": 0.2}
@@ -173,8 +175,11 @@ def lcdm(folder, scratch, on_mean=True):
         "debug": logging.WARNING,
     }
     names = ["omegam", "sigma8", "H0"]
-    best = run(quick | {"sampler": {"minimize": {"seed": 1}}})[1].products()["minimum"]
-    print("Best fit:", {name: round(float(best[name]), 4) for name in names})
+    best = cobaya_shrinkage.fit(info, jobs=1).values
+    derived = loglike(**{name: best[name] for name in params})[1] | best
+    print(
+        "Best fit, nothing marginalised:", {name: round(float(derived[name]), 4) for name in names}
+    )
     samples = chain(quick, names, Rminus1_stop=0.005)
     print(f"Covariance of {list(params)}:\n", samples.cov()[: len(params), : len(params)].tolist())
 

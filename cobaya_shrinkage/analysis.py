@@ -15,7 +15,7 @@ from cobaya_shrinkage.estimators.sample import pseudo_mocks
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR, ESTIMATORS
 from cobaya_shrinkage.forms.density import Density, LinearPrior
 from cobaya_shrinkage.forms.family import Form
-from cobaya_shrinkage.linalg import cholesky, symmetric
+from cobaya_shrinkage.linalg import cholesky, least_quadratic, symmetric
 from cobaya_shrinkage.method import Method
 from cobaya_shrinkage.models.protocol import Linearization
 from cobaya_shrinkage.record import Record
@@ -71,6 +71,21 @@ class Analysis:
             options,
             self.measurement.hashes,
         )
+
+    def misfit_warnings(self, around: Linearization) -> list[str]:
+        """Warn if no linear change of the model comes anywhere near the data."""
+        data, added = self.measurement.data, self.measurement.added
+        covariance = self.estimate.covariance + (0 if added is None else added)
+        least = least_quadratic(data - around.vector, covariance, around.directions.T)
+        # A sample covariance from barely enough mocks makes any residual look large.
+        usual = len(data) * max(1, len(data) / max(self.estimate.n_mocks - len(data), 0.1))
+        if least < 20 * (usual if self.estimate.noise == "wishart" else len(data)):
+            return []
+        return [
+            f"The model is far from the data: near its starting point, χ² is at least {least:.3g} "
+            f"for {len(data)} bins. Unless that point is simply a poor one, check the units and "
+            "the order of the data, the covariance and the window."
+        ]
 
     def describe(self, counted: int) -> list[str]:
         """Return the lines for the log: d, n, the estimator, the form and each correction."""

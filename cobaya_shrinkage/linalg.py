@@ -76,3 +76,12 @@ def square_root(matrix: Array, what: str) -> Array:
         raise ValueError(f"{what} has a negative variance along some direction: no covariance has.")
     kept = values > 1e-12 * values[-1]
     return scale[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+
+
+def least_quadratic(residuals: Array, covariance: Array, directions: Array) -> Array:
+    """Return the least rᵀC⁻¹r of each residual, once the `directions` are fitted out."""
+    unit = whitener(cholesky(covariance))
+    span = np.linalg.qr(unit @ directions)[0]
+    left = residuals @ unit.T
+    left = left - left @ span @ span.T
+    return np.vecdot(left, left)

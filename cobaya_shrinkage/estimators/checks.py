@@ -72,7 +72,8 @@ def checked_mocks(values: Any, bins: Bins | None, mock_ids: IntArray | None = No
     if constant.any():
         raise ValueError(
             f"Every mock has the same value in {column_name(int(np.argmax(constant)), bins)}, so "
-            "it is constant and no estimator can give it a variance. Cut that bin (`mask`)."
+            "it is constant and no estimator can give it a variance. Cut that bin (`mask`), "
+            "or name the files' `columns` if a position was taken for a value."
         )
     if repeat := _first_repeat(mocks.T):
         first, second = (column_name(column, bins) for column in repeat)

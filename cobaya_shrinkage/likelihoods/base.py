@@ -1,6 +1,8 @@
 """What all the likelihoods share: start-up, the step, and the record beside the chain."""
 
+import logging
 import re
+import traceback
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
@@ -45,6 +47,8 @@ class ShrinkageLikelihood(DocumentedLikelihood):
 
     def __init__(self, info: Mapping[str, Any] = empty_dict, *args: Any, **kwargs: Any) -> None:
         super().__init__(info, *args, **kwargs)
+        if not hasattr(self, "_options"):  # Cobaya's habit is to override `initialize` outright.
+            ShrinkageLikelihood.initialize(self)
         if kwargs.get("standalone", True) and not self.get_requirements():
             # With no Cobaya model around it, every default parameter counts as fitted.
             with self._reported():
@@ -75,9 +79,24 @@ class ShrinkageLikelihood(DocumentedLikelihood):
         """Return the model, once `measurement` is there."""
         raise NotImplementedError
 
-    def _linear(self) -> tuple[dict[str, LinearPrior], bool]:
-        """Return each template's default prior, and whether this class applies their values."""
-        return dict.fromkeys(getattr(self._model, "linear", None) or (), LinearPrior()), False
+    def _linear(self) -> dict[str, LinearPrior]:
+        """Return each template's default prior, in the order of their rows."""
+        return dict.fromkeys(getattr(self._model, "linear", None) or (), LinearPrior())
+
+    def _with_amplitudes(self, others: list[str]) -> Model:
+        """Return the model that adds the `others`, which are not marginalised, at their values.
+
+        A user's model may already add such a template itself, and then it is not added twice.
+        """
+        model, valued = self.provider.model, []
+        start = {name: line.start for name, line in points.sampled_parameters(model).items()}
+        for name in others:
+            if name not in model.parameterization.input_params():
+                self._say([f"The template `{name}` has no parameter, and is left out."])
+            elif np.allclose(*(self.prediction(start | {name: x})[0] for x in (0, 1)), 1e-13, 0):
+                valued.append(name)
+        linear = [*self._linear()]
+        return WithAmplitudes(self._model, linear, [*self.priors], valued, self.provider.get_param)
 
     def _fiducial(self) -> Linearization | None:
         """Return the user's model around the centre of the parameters' `ref`."""
@@ -96,6 +115,11 @@ class ShrinkageLikelihood(DocumentedLikelihood):
         try:
             yield
         except ValueError as error:
+            *_, (origin, _) = traceback.walk_tb(error.__traceback__)
+            if not origin.f_globals["__name__"].startswith("cobaya_shrinkage."):
+                raise  # A bug, in the user's model or in ours, needs its traceback.
+            if self.log.isEnabledFor(logging.ERROR):
+                internals.spare_traceback(str(error))
             raise LoggedError(self.log, "%s", error) from None
 
     def initialize(self) -> None:
@@ -149,14 +173,12 @@ class ShrinkageLikelihood(DocumentedLikelihood):
         """Finish start-up; `sampled` reach this likelihood, and `given` have values."""
         self._expand = self._model.expand
         around = self._fiducial()
-        defaults, applies_values = self._linear()
-        options = self._options
+        defaults, options = self._linear(), self._options
         self.priors = marginal_priors(
             options["marginalize"], options["linear_priors"], defaults, given, self._suffix
         )
         if others := [name for name in defaults if name not in self.priors]:
-            valued = others if applies_values else []
-            self._expand = WithAmplitudes(self._model, [*defaults], [*self.priors], valued).expand
+            self._expand = self._with_amplitudes(others).expand
         self.n_counted = len(sampled) + len(self.priors)
 
         self.analysis, unwritten = mpi.from_root(self._analyse)(around)
@@ -165,10 +187,13 @@ class ShrinkageLikelihood(DocumentedLikelihood):
             # Priors that cannot be integrated over must fail here, and not in the chain.
             kept = around.templates[[name in self.priors for name in defaults]]
             self._density(np.eye(1 + len(kept)), np.vstack([around.vector, kept]))
+            self._say((), self.analysis.misfit_warnings(around))
         if unwritten is not None:
             mpi.from_root(lambda: write_record(self.record(), unwritten))()
         self._started = True
+        self._log_choices(sampled)
 
+    def _log_choices(self, sampled: Sequence[str]) -> None:
         counted = ", ".join(sampled) + (
             f"; marginalised: {', '.join(self.priors)}" if self.priors else ""
         )

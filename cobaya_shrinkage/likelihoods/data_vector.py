@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
+
 from cobaya_shrinkage import validation
+from cobaya_shrinkage.bins import Bins
 from cobaya_shrinkage.inputs import load_inputs
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
@@ -35,12 +38,16 @@ class DataVector(ShrinkageLikelihood):
             )
         return load_inputs(options, self._method, VectorFiles, load_vector)
 
+    @property
+    def full_bins(self) -> Bins:
+        """The `x` and `segment` of each entry of the whole vector, for use in `model_vector`."""
+        assert self.measurement.full_bins is not None
+        return self.measurement.full_bins
+
     def _make_model(self) -> Model:
-        mixing, columns = self.measurement.mixing, self.measurement.columns
-        selection = columns if mixing is None else mixing
-        size = self.measurement.full_size if mixing is None else mixing.shape[1]
-        assert selection is not None
-        assert size is not None
+        mixing = self.measurement.mixing
+        selection = np.asarray(self.measurement.columns if mixing is None else mixing)
+        size = len(self.full_bins) if mixing is None else mixing.shape[1]
         if self.model is None:
             return SuppliedModel(self.model_vector, "`model_vector`", (size,), selection)
         result = TheoryResult(self, validation.text("model", self.model), {})

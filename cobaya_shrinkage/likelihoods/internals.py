@@ -60,6 +60,13 @@ def after_reweighting(report: Callable[[int], None]) -> None:
     logger.addFilter(watch)
 
 
+def spare_traceback(message: str) -> None:
+    """Keep Cobaya from burying an error that it has just logged under a traceback, as 3.6 does."""
+    logging.getLogger("exception handler").addFilter(
+        lambda record: f"LoggedError: {message}" not in record.getMessage()
+    )
+
+
 def _normal_log_pdf(loc: float, scale: float, peak: float, x: float) -> float:
     return peak - ((x - loc) / scale) ** 2 / 2
 
@@ -87,8 +94,12 @@ def _upstream(model: Model, component: Theory) -> list[Theory]:
 def run_theories(
     model: Model, component: Theory, point: Mapping[str, float]
 ) -> dict[str, float] | None:
-    """Run what `component` needs at a sampled point; return its inputs, or None if that fails."""
-    inputs = dict(model.parameterization.to_input(dict(point)))
+    """Run what `component` needs at a point; return its inputs, or None if a theory fails.
+
+    The point holds every sampled parameter, and may override any other input.
+    """
+    sampled = {name: point[name] for name in model.parameterization.sampled_params()}
+    inputs = model.parameterization.to_input(sampled) | dict(point)
     model.provider.set_current_input_params(inputs)
     needed = model._dependencies[component]
     for theory, upstream in zip(model._component_order, model._params_of_dependencies, strict=True):

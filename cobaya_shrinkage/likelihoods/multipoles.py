@@ -19,6 +19,7 @@ from cobaya_shrinkage.likelihoods.parameters import default_parameters, follow_n
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
 from cobaya_shrinkage.models import eisenstein_hu
 from cobaya_shrinkage.models.fixed import FixedCosmology
+from cobaya_shrinkage.models.linear import WithAmplitudes
 from cobaya_shrinkage.models.protocol import Linearization, Model, Params
 from cobaya_shrinkage.models.table import GALAXY_MODELS
 from cobaya_shrinkage.record import Record
@@ -110,13 +111,18 @@ class Multipoles(ShrinkageLikelihood):
         self.input_params = self.output_params = unset_params
         return self._tables
 
-    def _linear(self) -> tuple[dict[str, LinearPrior], bool]:
+    def _linear(self) -> dict[str, LinearPrior]:
         if self._fixed is None:
             return super()._linear()
-        lines = self._fixed.galaxies.linear.items()
         return {
-            name + self._suffix: LinearPrior(p.prior["loc"], p.prior["scale"]) for name, p in lines
-        }, True
+            name + self._suffix: LinearPrior(line.prior["loc"], line.prior["scale"])
+            for name, line in self._fixed.galaxies.linear.items()
+        }
+
+    def _with_amplitudes(self, others: list[str]) -> Model:
+        if self._fixed is None:
+            return super()._with_amplitudes(others)
+        return WithAmplitudes(self._model, [*self._linear()], [*self.priors], others)
 
     def _fiducial(self) -> Linearization | None:
         return super()._fiducial() if self._fixed is None else self._fixed.fiducial()
@@ -133,7 +139,7 @@ class Multipoles(ShrinkageLikelihood):
 
     def get_can_support_params(self) -> list[str]:
         """Take values for the linear parameters, and a growth rate in place of the cosmology's."""
-        return [] if self._fixed is None else [*self._linear()[0], "f" + self._suffix]
+        return [] if self._fixed is None else [*self._linear(), "f" + self._suffix]
 
     def _derived_names(self) -> list[str]:
         growth = [] if self._fixed is None else ["fsigma8" + self._suffix]

@@ -1,6 +1,6 @@
 """A model's linear parameters: which are integrated out, and under which priors."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -88,6 +88,8 @@ class WithAmplitudes:
         The names of all its templates.
     marginalized, valued : sequence of str
         Those to keep, and those to add to the vector at their parameters' values.
+    lookup : callable, optional
+        Gives the values of a list of parameters, where the model's own do not hold them.
     """
 
     def __init__(
@@ -96,16 +98,16 @@ class WithAmplitudes:
         linear: Sequence[str],
         marginalized: Sequence[str],
         valued: Sequence[str],
+        lookup: Callable[[Sequence[str]], Sequence[float]] | None = None,
     ) -> None:
-        self._model = model
+        self._model, self._valued, self._lookup = model, valued, lookup
         self._kept = [0, *(1 + linear.index(name) for name in marginalized)]
-        self._valued = {name: 1 + linear.index(name) for name in valued}
+        self._added = [1 + linear.index(name) for name in valued]
 
     def expand(self, params: Params) -> tuple[Array, Array]:
         """Return the weights and the basis; see `Model`."""
         weights, basis = self._model.expand(params)
+        values = self._lookup(self._valued) if self._lookup else [params[n] for n in self._valued]
         kept = weights[self._kept]
-        kept[0] += np.dot(
-            [params[name] for name in self._valued], weights[[*self._valued.values()]]
-        )
+        kept[0] += np.dot(values, weights[self._added])
         return kept, basis

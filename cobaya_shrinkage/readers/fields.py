@@ -18,13 +18,13 @@ FINAL = ".final"  # present if the format says that its covariance needs no corr
 AVERAGED = ".averaged"  # how many fine bins are averaged into each of a window's theory bins
 
 _ALIASES = {
-    "k": "k kh wavenumber ks kbin kbins",
+    "k": "k kh wavenumber ks kval kvals kbin kbins",
     "mean": "kavg keff kmean keffective savg seff smean ravg rmean reff",
     "centre": "kmid kc kcen kcent kcenter kcentre kcentral kcenters kcentres smid rmid",
     "low": "kmin klo klow klower kleft smin rmin",
     "high": "kmax khi khigh kupper kright smax rmax",
     "edges": "edges kedges binedges",
-    "x": "x s r theta sep separation scale nu",
+    "x": "x s r rp radius theta sep separation scale nu",
     "ell": "ell ells l multipole multipoles",
     "segment": "segment segments seg label",
     "n_modes": "nmodes modes nk nmode nummodes",
@@ -47,7 +47,9 @@ _ALIASES = {
 }
 _MEANINGS = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
 _POLE = re.compile(r"(?:p|pk|power|pell|pl)(\d)k?")
-_ERROR = re.compile(r"(sig|err|std|var|unc).*|.*(err|error|sigma|std)|[de](p|pk|xi|y)\d?|")
+_ERROR = re.compile(
+    r"(sig(?!nal)|err|std|var|unc).*|.*(err|error|(?<!delta)sigma|std)|[de](p|pk|xi|y)\d?|"
+)
 UNITS = re.compile(r"\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\)")
 
 

@@ -107,7 +107,11 @@ def column_names(above: Sequence[str], filled: Sequence[bool]) -> list[str] | No
                 return names
             if placed and 2 * understood >= width:
                 return names
-            if distance == 0 and not comment:
+            # With its position under an unknown name, a header still tells values from errors.
+            has_poles = any(pole(sense) is not None for sense in senses)
+            if has_poles and (all(senses[1:]) or names[0].lower().startswith("k")):
+                return names
+            if distance == 0 and (not comment or (senses[0] is None and "skip" in senses)):
                 unknown = names
         elif len(names) > width and all(senses[:width]) and not any(senses[width:]) and placed:
             return names[:width]

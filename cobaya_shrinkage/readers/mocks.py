@@ -81,7 +81,10 @@ def _from_one(fields: Fields, multipoles: bool, columns: Columns) -> Vectors:
         about = {n: c for n, c in held.items() if meaning(n) not in (None, "skip")}
         each = [f.numbers(n, c) for n, c in held.items() if meaning(n) is None]
         if len(each) < 2 or any(f.pole(meaning(name)) is not None for name in about):
-            raise ValueError("it holds one measurement. Give a folder, glob or archive of them.")
+            raise ValueError(
+                "it holds one measurement. Give a folder, glob or archive of them, or number "
+                "stacked tables in a `mock` column."
+            )
         return replace(interpret(about | {"mocks": np.array(each)}, "mocks", multipoles), notes=())
     stack = _Stack(multipoles, columns)
     order = np.argsort(ids, kind="stable")

@@ -58,6 +58,12 @@ def number(names: Sequence[str], listed: bool) -> tuple[IntArray, str]:
             twice = Counter(varying[0]).most_common(1)[0][0]
             both = [name for name, n in zip(names, varying[0], strict=True) if n == twice]
             raise ValueError(f"{both[0]} and {both[1]} are both mock {twice}. Remove one.")
+        if len(varying) > 1 and count == len(names) and not listed:
+            raise ValueError(
+                f"the names differ in {len(varying)} numbers, none of which tells all the mocks "
+                f"apart ({min(short)} to {max(short)}), so they may be of several samples. Give a "
+                "glob that matches one sample, or list the files if all belong together."
+            )
     order = sorted(range(len(names)), key=lambda place: (patterns[place], runs[place]))
     note = "the files' names hold no unique numbers, so they are numbered from 1 in name order"
     return np.argsort(order) + 1, note

@@ -23,7 +23,7 @@ def export(
     run : path or mapping
         The YAML that `cobaya-run` reads, or the same as a dictionary.
     output : path
-        A `.npz` file, or commented text under any other ending. With several likelihoods, each
+        A `.npz` file, or a `.txt` file of commented text. With several likelihoods, each
         gets a file with its name before the ending.
     force : bool
         Whether to overwrite a file that is there.
@@ -35,7 +35,10 @@ def export(
     list of Path
         The files written.
     """
-    likelihoods, output = open_run(run, packages_path).likelihoods, Path(output)
+    output = Path(output)
+    if output.suffix.lower() in (".npy", ".csv", ".gz", ".h5", ".hdf5", ".fits", ".pkl", ".json"):
+        raise ValueError(f"An export cannot be a {output.suffix} file. Name it .npz, or .txt.")
+    likelihoods = open_run(run, packages_path).likelihoods
     paths = [output]
     if len(likelihoods) > 1:
         paths = [output.with_stem(f"{output.stem}.{file_label(str(like))}") for like in likelihoods]

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from scipy import stats
+
 from cobaya_shrinkage.arrays import Array
 from cobaya_shrinkage.estimators.table import FORMS_FOR
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
@@ -40,6 +42,12 @@ class SampleFit:
     n_directions: int
     statistics: list[goodness.Statistic]
 
+    @property
+    def is_held_back(self) -> bool:
+        """Whether the model could fit far better, were it linear and free of its priors."""
+        least = next((line.value for line in self.statistics if line.name == "χ²"), 0.0)
+        return bool(stats.chi2.sf(self.chi_squared - least, self.n_directions) < 1e-4)
+
 
 @dataclass(frozen=True, eq=False)
 class Fit:
@@ -67,11 +75,12 @@ class Fit:
         for name, value in self.values.items():
             digits = max(0, 2 - math.floor(math.log10(self.errors[name])))
             lines.append(f"  {name:<{width}} = {value:.{digits}f} ± {self.errors[name]:.{digits}f}")
+        lines += [f"Note: {note}" for note in self.notes]
         for sample in self.samples:
             lines += ["", *_describe(sample)]
         for d, p in dict.fromkeys((len(one.model), one.n_directions) for one in self.samples):
             lines += ["", *_budget_table(d, p)]
-        return "\n".join([*lines, *(f"\nNote: {note}" for note in self.notes)])
+        return "\n".join(lines)
 
 
 def _describe(sample: SampleFit) -> Iterator[str]:
@@ -80,6 +89,9 @@ def _describe(sample: SampleFit) -> Iterator[str]:
     yield from (f"  {line}" for line in like.analysis.describe(like.n_counted))
     if not math.isnan(sample.chi_squared):
         yield f"  χ² = {sample.chi_squared:.2f} for {d} points at the best fit."
+    if sample.is_held_back:
+        yield "  That is a bad fit, whatever follows: the priors keep the model from the data."
+        yield "  Check the units of the files, and the priors."
     if not sample.statistics:
         yield "  No goodness of fit: the parameters can absorb every point."
         return

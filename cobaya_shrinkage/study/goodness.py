@@ -13,7 +13,7 @@ from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.forms.family import hartlap_factor
-from cobaya_shrinkage.linalg import cholesky, square_root, whitener
+from cobaya_shrinkage.linalg import least_quadratic, square_root
 from cobaya_shrinkage.study.trials import Trial, folds, held_out_noise
 
 _FOLDS = 12
@@ -37,15 +37,6 @@ def constrained_directions(jacobian: Array, fit: Estimate) -> Array:
         unit[:, lengths > 0] / lengths[lengths > 0], full_matrices=False
     )
     return fit.factor @ left[:, singular > 1e-8]
-
-
-def least_quadratic(residuals: Array, covariance: Array, directions: Array) -> Array:
-    """Return the least rᵀC⁻¹r of each residual, once the `directions` are fitted out."""
-    unit = whitener(cholesky(covariance))
-    span = np.linalg.qr(unit @ directions)[0]
-    left = residuals @ unit.T
-    left = left - left @ span @ span.T
-    return np.vecdot(left, left)
 
 
 def hotelling_p_value(t_squared: Array, n_mocks: float, dof: int) -> Array:

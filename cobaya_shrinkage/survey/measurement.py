@@ -47,8 +47,8 @@ class Measurement:
         The user's shrinkage target, and the sum of the `covariance_add` files.
     window : Window or None
         For multipoles; never None there.
-    columns, full_size : ndarray of shape (d,), and int
-        For any other statistic: the kept columns' places in the whole vector, and its length.
+    columns, full_bins : ndarray of shape (d,), and Bins
+        For any other statistic: the kept columns' places in the whole vector, and its bins.
     mixing : ndarray of shape (d, theory size), or None
         For any other statistic: the kept rows of the user's window.
     z : float or None
@@ -68,7 +68,7 @@ class Measurement:
     added: Array | None = None
     window: Window | None = None
     columns: IntArray | None = None
-    full_size: int | None = None
+    full_bins: Bins | None = None
     mixing: Array | None = None
     z: float | None = None
     hashes: Mapping[str, str] = field(default_factory=dict)

@@ -114,6 +114,13 @@ def _on_bins(inputs: Inputs, mocks: Vectors, grid: Grid, data: Array, source: st
             "Give one row a mock, with the data's bins."
         )
     if len(shape) == 2 and shape[0] == shape[1]:
+        if np.allclose(mocks.values, mocks.values.T, atol=0):
+            raise ValueError(f"{source} is a symmetric matrix, not mocks. Give it as `covariance`.")
+        if _far(readings[-1][1], data) + 0.5 < _far(readings[0][1], data):
+            inputs.warnings.append(
+                f"{source} is square, so each row is taken as one mock, but its columns lie much "
+                "nearer the data. If they are the mocks, transpose it."
+            )
         readings = [(f"the array is square, so {readings[0][0]}", readings[0][1])]
     # Where the shape allows several readings, the wrong ones scramble the bins. The first is the
     # documented one, and yields only to one that is clearly nearer the data.

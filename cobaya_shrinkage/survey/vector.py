@@ -37,7 +37,7 @@ def load_vector(files: VectorFiles, *, exported: bool = False) -> Measurement:
     Returns
     -------
     Measurement
-        With `columns` and `full_size`, and `mixing` if there is a window.
+        With `columns` and `full_bins`, and `mixing` if there is a window.
     """
     inputs = Inputs(files, multipoles=False)
     contents = loading.read_contents(inputs, exported)
@@ -57,6 +57,11 @@ def load_vector(files: VectorFiles, *, exported: bool = False) -> Measurement:
         axis = replace(axis, segment=segment)
     if x is not None and not own:
         stated = replace(stated, x=x, edges=None)
+    if np.isnan(axis.x).all() and not (files.xmin is files.xmax is None):
+        raise ValueError(
+            f"`xmin` and `xmax` cut on positions, and {contents.name} states none. Give them as "
+            "`x`, or choose columns by their places with `mask`."
+        )
     axis = _counted(axis)
 
     ranges = ranges_of([*axis.segments], {"xmin": files.xmin, "xmax": files.xmax}, False)
@@ -75,7 +80,7 @@ def load_vector(files: VectorFiles, *, exported: bool = False) -> Measurement:
     return replace(
         loading.measure(inputs, contents, grid, values, bins),
         columns=grid.kept,
-        full_size=len(axis),
+        full_bins=Bins(axis.x, axis.segment if named else None),
         mixing=mixing,
         z=next(iter(contents.data.values())).z,
     )

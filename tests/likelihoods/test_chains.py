@@ -143,7 +143,8 @@ def test_a_killed_run_resumes_from_the_command_line(tmp_path):
     assert len(second) > len(first) + 5000
     edit_one_number(tmp_path / "survey" / "data.txt")
     for arguments in (["chain"], ["run.yaml", "-r"]):
-        assert "`data` has changed" in command(*COBAYA, *arguments, cwd=tmp_path, check=False)
+        printed = command(*COBAYA, *arguments, cwd=tmp_path, check=False)
+        assert "`data` has changed" in printed.splitlines()[-1]
     assert chain.read_bytes() == second
 
 

@@ -222,3 +222,33 @@ def test_real_mock_sets_run_a_chain_and_a_comparison(name, real_data, tmp_path):
             if row["likelihood_form"] == "gaussian" and not row["n_failed"]
         ]
     ).all()
+
+
+class Offset(DataVector):
+    applies = False
+
+    def initialize(self):
+        self.ready = True
+
+    def model_vector(self, A, c=0.0):
+        return A * 100 / self.full_bins.x + self.applies * c, {"c": np.ones(X.size)}
+
+
+@pytest.mark.parametrize("applies", [False, True])
+@pytest.mark.parametrize("entry", [0.3, {"prior": {"min": -1, "max": 1}}])
+def test_a_template_under_params_is_applied_exactly_once(applies, entry, vector):
+    files, data, mocks = vector
+    options = {"external": Offset, "estimator": "qis", "applies": applies, **files}
+    model = get_model({"likelihood": {"own": options}, "params": AMPLITUDE | {"c": entry}})
+    point = {"A": 1.0} | ({} if entry == 0.3 else {"c": 0.3})
+    assert loglike(model, point) == pytest.approx(
+        estimate(mocks, "qis").loglike(data - SHAPE - 0.3)
+    )
+
+
+def test_a_bug_in_the_users_model_keeps_its_traceback(vector):
+    theory = {
+        "own": {"external": Amplitude, "result": lambda a: SHAPE + X[1:], "stop_at_error": True}
+    }
+    with pytest.raises(ValueError, match="broadcast"):
+        model_of("DataVector", AMPLITUDE, theory, model="signal", **vector[0])

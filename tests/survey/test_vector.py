@@ -19,7 +19,7 @@ def test_bare_files_are_enough(tmp_path, name, shape, mocks):
     assert_array_equal(found.data, VALUES)
     assert_array_equal(found.mocks, FLAT)
     assert_array_equal(found.bins.x, np.arange(36))
-    assert (found.full_size, found.mixing) == (36, None)
+    assert (len(found.full_bins), found.mixing) == (36, None)
 
 
 @pytest.mark.parametrize("xmax", [[0.02, None, 0.01], {"a": 0.02, "C": 0.01}])
@@ -159,7 +159,9 @@ def test_every_segment_needs_its_mocks(tmp_path, joint, mocks, message):
 def test_a_window_keeps_its_rows_for_the_kept_columns(tmp_path, turn):
     window = np.random.default_rng(6).random((36, 50))
     data, name = save(tmp_path, "d.npy", VALUES), save(tmp_path, "w.npy", turn(window))
-    assert_allclose(vector(tmp_path, data=data, window=name, xmin=30).mixing, window[30:])
+    assert_allclose(
+        vector(tmp_path, data=data, window=name, x=np.arange(36), xmin=30).mixing, window[30:]
+    )
 
 
 @pytest.mark.parametrize(
