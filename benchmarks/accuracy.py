@@ -23,10 +23,11 @@ from accuracy_scores import (
 )
 from threadpoolctl import threadpool_limits
 
-from cobaya_shrinkage import Bins
+from cobaya_shrinkage import Bins, MultipoleBins
 from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.sample import pseudo_mocks, sample_covariance
+from cobaya_shrinkage.estimators.targets import gaussian_covariance
 from cobaya_shrinkage.study.best_fit import Term, best_fit
 from cobaya_shrinkage.study.posteriors import GridModel, LinearModel
 from cobaya_shrinkage.study.run import open_run
@@ -239,7 +240,39 @@ def misfits(data, most):
             row(name, n, f"{theirs:.2f} ({rival})", *ratios, *covered)
 
 
-TABLES = {"headline": headline, "boss": boss_cuts, "statistics": statistics, "misfits": misfits}
+def surveys(data, most):
+    header(
+        "Synthetic surveys",
+        *("Shot noise", "Coherent excess", "n", "Loss", "68.3%", "95.4%"),
+    )
+    k, ell = np.tile(np.arange(0.025, 0.2, 0.01), 2), np.repeat([0, 2], 18)
+    mean = 600 * k**-1.2 * np.where(ell, 0.7, 1)
+    directions = np.array([mean, mean * (ell == 2)])
+    for noise, excess in [(100, 0), (30000, 0), (3000, 0), (3000, 10)]:
+        bins = MultipoleBins(k, ell, 1e6 * k**2, noise)
+        truth = gaussian_covariance(mean, bins)
+        truth += excess * np.outer(mean, mean) / (mean @ np.linalg.solve(truth, mean))
+        for n in (10, 24, 100):
+            cases = []
+            for trial in range(min(most, 40)):
+                reference = Estimate("sample", truth, np.inf)
+                draws = np.random.default_rng([n, trial]).standard_normal((n + 2000, len(k)))
+                draws = draws @ reference.factor.T
+                request = Request(mean + draws[:n], bins, directions=directions)
+                cases.append(Case(request, reference, draws[n:]))
+            fits, _ = fitted(cases)
+            covered = coverage(cases, fits, flat_model(directions, reference))
+            loss = f"{median_loss(cases, fits):.2f}"
+            row(noise, excess, n, loss, percent(covered, 0), percent(covered, 1))
+
+
+TABLES = {
+    "headline": headline,
+    "boss": boss_cuts,
+    "statistics": statistics,
+    "misfits": misfits,
+    "surveys": surveys,
+}
 
 
 def main():
