@@ -5,6 +5,7 @@ python benchmarks/commands.py BOSS_FOLDER {verdicts,p-values,nercome}
 
 import argparse
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,13 +15,13 @@ from scipy import stats
 from cobaya_shrinkage import compare, estimate
 from cobaya_shrinkage.analysis import analyse
 from cobaya_shrinkage.estimators.nercome import candidate_splits
-from cobaya_shrinkage.estimators.table import ESTIMATORS
 from cobaya_shrinkage.method import Method
 from cobaya_shrinkage.models.protocol import Linearization
 from cobaya_shrinkage.study import goodness
 from cobaya_shrinkage.study.parallel import on_cores
 from cobaya_shrinkage.study.run import open_run
 from cobaya_shrinkage.study.trials import loss
+from cobaya_shrinkage.study.verdict import verdict
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import plain
@@ -36,23 +37,22 @@ def verdicts(folder):
     reference = open_run(boss(folder)).likelihoods[0].estimate
     ranks = {"all estimators": [], "without empirical_bayes": []}
     for index in range(20):
-        for label, names in zip(ranks, ([*ESTIMATORS], [*ESTIMATORS][1:]), strict=True):
-            (section,) = compare(
-                boss(folder, n_mocks=40, mock_set=index), estimators=names
-            ).sections
-            contest, losses = section.results.contest, {}
-            for contender in contest.contenders:
-                try:
-                    losses[contender] = loss(
-                        contest.estimate(contender, np.arange(40)).precision, reference
-                    )
-                except ValueError:
-                    losses[contender] = np.inf
-            ranks[label].append(
-                sorted(losses, key=losses.get).index(section.verdict.ranking[0][0]) + 1
-            )
+        (section,) = compare(boss(folder, n_mocks=40, mock_set=index)).sections
+        contest, losses = section.results.contest, {}
+        for contender in contest.contenders:
+            with suppress(ValueError):
+                losses[contender] = loss(
+                    contest.estimate(contender, np.arange(40)).precision, reference
+                )
+        for found, left_out in zip(ranks.values(), (None, "empirical_bayes"), strict=True):
+            # No estimator's scores depend on the others, so the trials need not be run again.
+            entrants = [one for one in contest.contenders if one.estimator != left_out]
+            results = replace(section.results, contest=replace(contest, contenders=entrants))
+            order = [one for one in sorted(losses, key=losses.get) if one in entrants]
+            choice = verdict(results, section.rows, 40).choice
+            found.append([*order, choice].index(choice) + 1)
     for label, found in ranks.items():
-        print(f"{label}: among the best two {sum(r <= 2 for r in found)} times of 20: {found}")
+        print(f"{label}: among the best two in {np.sum(np.array(found) <= 2)} of 20: {found}")
 
 
 def p_values(folder):

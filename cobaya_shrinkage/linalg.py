@@ -1,14 +1,20 @@
 """Cholesky factors and inverses that refuse a singular matrix instead of hiding it."""
 
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
+from threadpoolctl import ThreadpoolController
 
 from cobaya_shrinkage.arrays import Array
 
 # A column counts as dependent once the earlier ones explain all but this share of its variance.
 # Being a ratio, the test is blind to each column's units.
 _LEAST_PIVOT = 1e-12
+_WORTH_THREADS = 500
+_controller = cache(ThreadpoolController)
 
 
 class NotPositiveDefiniteError(ValueError):
@@ -23,6 +29,16 @@ class NotPositiveDefiniteError(ValueError):
 
     def __reduce__(self) -> tuple[type, tuple[str, int]]:
         return type(self), (self.what, self.column)
+
+
+def threads_for(n_bins: int) -> AbstractContextManager[object]:
+    """Return a context with one BLAS thread, unless the matrices are large enough to gain.
+
+    Many small products are several times slower with threads, above all on a busy machine.
+    """
+    return (
+        nullcontext() if n_bins > _WORTH_THREADS else _controller().limit(limits=1, user_api="blas")
+    )
 
 
 def cholesky(matrix: Array, what: str = "The matrix") -> Array:

@@ -14,7 +14,7 @@ from cobaya_shrinkage.estimators.contract import Request, Result
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR, ESTIMATORS, Estimator
 from cobaya_shrinkage.estimators.targets import fixed_target
-from cobaya_shrinkage.linalg import NotPositiveDefiniteError, cholesky, symmetric
+from cobaya_shrinkage.linalg import NotPositiveDefiniteError, cholesky, symmetric, threads_for
 
 ANALYTICAL_WARNING = (
     "The `analytical` target is the paper's, and has no shot noise: on BOSS it is 11 to 400 times "
@@ -63,7 +63,10 @@ def build(name: str, request: Request, standardize: bool | None = None) -> Estim
     if standardize is None or estimator.standardize is None:
         standardize = estimator.standardize
     try:
-        result = _standardized(estimator, request) if standardize else estimator.function(request)
+        with threads_for(d):
+            result = (
+                _standardized(estimator, request) if standardize else estimator.function(request)
+            )
         covariance = result.covariance + result.covariance.T
         covariance /= 2
         fit = Estimate(name, covariance, n, result.diagnostics, result.summary, result.dof)

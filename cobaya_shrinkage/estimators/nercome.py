@@ -13,7 +13,7 @@ from cobaya_shrinkage.progress import progress
 
 # The search drops splits each time their draws have doubled, and half of them once the noise of
 # the draws is under this share of the distances.
-_FIRST_ROUND, _RESOLVED = 16, 0.3
+_FIRST_ROUND, _RESOLVED = 16, 0.15
 _BATCH_ELEMENTS = 1_000_000
 
 
@@ -103,7 +103,8 @@ class _Average:
 def _survivors(averages: list[_Average]) -> list[_Average]:
     """Drop the worse splits: half of them, once their distances stand out of the noise."""
     distances, noises = np.transpose([average.forecast() for average in averages])
-    order = np.argsort(distances, kind="stable")
+    # A noisy split gets the benefit of the doubt.
+    order = np.argsort(distances - noises, kind="stable")
     kept = distances - 2 * noises <= np.min(distances + 2 * noises)
     if np.median(noises) < _RESOLVED * np.median(distances):
         kept[order[math.ceil(len(order) / 2) :]] = False

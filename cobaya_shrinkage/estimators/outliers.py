@@ -28,11 +28,20 @@ def find_outliers(mocks: Array) -> list[tuple[int, float]]:
         A mock's row, and its largest distance from the other mocks' mean in any column, in units
         of their standard deviation.
     """
-    n, d = mocks.shape
+    n = len(mocks)
     if n < 4:
         return []
     suspects = min(1 + n // 12, _MOST_SUSPECTS)
-    deviations = mocks - np.median(mocks, axis=0)
+    # Sorting is slow, so only columns with a standing-out entry get it. However many suspects
+    # share a column, a broken one is this many mean absolute deviations out.
+    distances = mocks - mocks.mean(axis=0)
+    np.abs(distances, out=distances)
+    suspect = distances.max(axis=0) > min(n / (3.5 * suspects), 5.5) * distances.mean(axis=0)
+    if not suspect.any():
+        return []
+    deviations = mocks[:, suspect]
+    deviations -= np.median(deviations, axis=0)
+    d = deviations.shape[1]
     columns = np.arange(d)
     rows = np.argpartition(np.abs(deviations), range(n - suspects, n), axis=0)[n - suspects :]
     extremes = deviations[rows, columns]

@@ -11,6 +11,8 @@ from cobaya_shrinkage.estimators.sample import centred
 from cobaya_shrinkage.linalg import cholesky
 
 TARGETS = ("empirical", "analytical", "gaussian")
+# On the scales that surveys fit, P(k) falls about as this power of k.
+SLOPE = -0.9
 
 
 def mode_counts(bins: MultipoleBins) -> Array:
@@ -25,6 +27,18 @@ def mode_counts(bins: MultipoleBins) -> Array:
     return bins.k**2 * widths
 
 
+def multipole_at_each_k(mean: Array, bins: MultipoleBins, ell: int) -> Array:
+    """Return one multipole of `mean` at every column's k.
+
+    Beyond its own cuts, the monopole goes on as a power law, and any other is zero.
+    """
+    columns = np.flatnonzero(bins.ell == ell)
+    columns = columns[np.argsort(bins.k[columns])]
+    beyond = bins.k / np.clip(bins.k, *bins.k[columns[[0, -1]]])
+    reach = beyond**SLOPE if ell == 0 else np.abs(beyond - 1) < 1e-3
+    return np.interp(bins.k, bins.k[columns], mean[columns]) * reach
+
+
 def multipole_blocks(mean: Array, bins: MultipoleBins, shot_noise: float) -> Array:
     """Return F, of shape (d, nodes in μ): FFᵀ is the Gaussian covariance within each k bin.
 
@@ -36,11 +50,7 @@ def multipole_blocks(mean: Array, bins: MultipoleBins, shot_noise: float) -> Arr
     polynomials = legendre.legvander(mu, int(bins.ell.max())).T
     power = np.full((len(bins), mu.size), shot_noise)
     for ell in np.unique(bins.ell):
-        columns = np.flatnonzero(bins.ell == ell)
-        columns = columns[np.argsort(bins.k[columns])]
-        k = bins.k[columns]
-        measured = (bins.k > 0.999 * k[0]) & (bins.k < 1.001 * k[-1])
-        power += np.outer(measured * np.interp(bins.k, k, mean[columns]), polynomials[ell])
+        power += np.outer(multipole_at_each_k(mean, bins, ell), polynomials[ell])
     scale = (2 * bins.ell + 1) / np.sqrt(mode_counts(bins))
     return scale[:, None] * power * polynomials[bins.ell] * np.sqrt(weights)
 

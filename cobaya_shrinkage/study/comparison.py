@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from cobaya_shrinkage import validation
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.checks import checked_mocks
 from cobaya_shrinkage.estimators.contract import Request
-from cobaya_shrinkage.estimators.table import ESTIMATORS
+from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR, ESTIMATORS
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, TheoryError
 from cobaya_shrinkage.study import summary, trials
 from cobaya_shrinkage.study.best_fit import Term, best_fit
@@ -21,6 +22,7 @@ from cobaya_shrinkage.study.parallel import spread
 from cobaya_shrinkage.study.posteriors import GridModel, LinearModel
 from cobaya_shrinkage.study.report import Section, write_report
 from cobaya_shrinkage.study.run import Run, Source, open_run
+from cobaya_shrinkage.study.verdict import verdict
 
 # A reference needs this many mocks a bin, and this many in all.
 _REFERENCE_PER_BIN, _REFERENCE_LEAST = 8, 200
@@ -53,9 +55,13 @@ def _contest(
 ) -> tuple[trials.Contest, list[str]]:
     """Return the contest on the request's mocks, and its parameters' names."""
     total, d = request.mocks.shape
-    reference = None
+    reference = stand_in = None
     if total >= max(_REFERENCE_PER_BIN * d, _REFERENCE_LEAST):
         reference = build("sample", replace(request, target=None))
+    else:
+        with suppress(ValueError):  # With too few mocks even for this, ties stay unbroken.
+            own = request.target if like.analysis.method.target_file else None
+            stand_in = build(DEFAULT_ESTIMATOR, replace(request, target=own))
     guide, form = like.estimate, like.analysis.form(like.n_counted)
     if reference is not None:
         guide, form = reference, reference.form("gaussian")
@@ -72,7 +78,7 @@ def _contest(
     entrants = trials.contenders(request, estimators, method.target_file)
     n_parameters = like.analysis.n_parameters(like.n_counted)
     return trials.Contest(
-        request, entrants, method.standardize, n_parameters, linear, posterior, reference
+        request, entrants, method.standardize, n_parameters, linear, posterior, reference, stand_in
     ), fit.names
 
 
@@ -174,9 +180,7 @@ def compare(
         scores = spread(contest.run, planned, f"Comparing on {like}", jobs)
         results = summary.Results(contest, parameters, planned, scores)
         rows = summary.table(results, shown)
-        sections.append(
-            Section(str(like), results, shown, rows, summary.verdict(results, rows, shown[0]))
-        )
+        sections.append(Section(str(like), results, shown, rows, verdict(results, rows, shown[0])))
 
     comparison = Comparison(sections, notes)
     if output is not None and mpi.is_main_process():

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 from cobaya_shrinkage.study import figures
 from cobaya_shrinkage.study.style import plain
-from cobaya_shrinkage.study.summary import NOMINAL, Results, Row, Verdict
+from cobaya_shrinkage.study.summary import NOMINAL, Results, Row
 from cobaya_shrinkage.study.trials import Contender
+from cobaya_shrinkage.study.verdict import Verdict
 
 MOST_PARAMETERS = 4
 
@@ -176,7 +177,7 @@ def plots(
     for n in sizes:
         yield from _rankings(results, rows, n)
 
-    shown = reference or contest.estimate(verdict.ranking[0][0], np.arange(total))
+    shown = reference or contest.estimate(verdict.choice, np.arange(total))
     whose = "reference" if reference else "recommended estimate"
     caption = f"The {whose}, from all {total} mocks (the paper's figure 1)."
     yield Plot("matrices", caption, partial(figures.matrices, shown.covariance, shown.precision))

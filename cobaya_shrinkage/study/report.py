@@ -13,7 +13,8 @@ from cobaya_shrinkage.likelihoods.chains import file_label
 from cobaya_shrinkage.study.parallel import on_cores
 from cobaya_shrinkage.study.plots import MOST_PARAMETERS, Plot, plots
 from cobaya_shrinkage.study.posteriors import GridModel
-from cobaya_shrinkage.study.summary import Results, Row, Verdict
+from cobaya_shrinkage.study.summary import Results, Row
+from cobaya_shrinkage.study.verdict import Verdict
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""From the trials' scores to the table, and from the table to the verdict."""
+"""From the trials' scores to the table, and its CSV file."""
 
 import csv
 import math
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cobaya.yaml import yaml_dump
 from scipy.special import ndtr
 
 from cobaya_shrinkage.arrays import Array
@@ -114,110 +113,6 @@ def table(results: Results, sizes: Iterable[int]) -> list[Row]:
         for form in FORMS_FOR[ESTIMATORS[contender.estimator].noise]
     )
     return [row for row in rows if row is not None]
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """The choice for one number of mocks.
-
-    Attributes
-    ----------
-    row : dict
-        The table's row of the recommended estimator, target and form.
-    ranking : list of (Contender, float, float)
-        Best first: how far each is behind the best, with the error of that gap. The gap is in
-        loss where there is a reference, and else in held-out log score.
-    sentences : str
-    yaml : str
-        The lines to paste under the likelihood.
-    """
-
-    row: Row
-    ranking: list[tuple[Contender, float, float]]
-    sentences: str
-    yaml: str
-
-    @property
-    def tied(self) -> list[Contender]:
-        """The others that are within two errors of the best."""
-        return _tied(self.ranking)
-
-
-def _tied(ranking: list[tuple[Contender, float, float]]) -> list[Contender]:
-    return [contender for contender, gap, error in ranking[1:] if gap < 2 * error]
-
-
-def _ranking(results: Results, n_mocks: int) -> list[tuple[Contender, float, float]]:
-    """Rank the matrices, by paired differences. One that fails on any set is not ranked."""
-    by_loss = results.contest.reference is not None
-    costs = {}
-    for contender in results.contest.contenders:
-        scores = results.successes(n_mocks, contender)
-        complete = len(scores) == sum(trial.n_mocks == n_mocks for trial in results.trials)
-        if complete and all("gaussian" in score.forms for score in scores):
-            costs[contender] = np.hstack(
-                [
-                    np.asarray(s.loss) if by_loss else -np.asarray(s.forms["gaussian"].log_scores)
-                    for s in scores
-                ]
-            )
-    centre = np.median if by_loss else np.mean
-    order = sorted(costs, key=lambda contender: float(centre(costs[contender])))
-    ranking = []
-    for contender in order:
-        cost, best = costs[contender], costs[order[0]]
-        gap = float(centre(cost) - centre(best))
-        # Losses are skewed, so their paired scatter is taken in the logarithm.
-        scatter = (
-            np.std(np.log(cost / best)) * centre(best)
-            if by_loss and best.all()
-            else np.std(cost - best)
-        )
-        ranking.append((contender, gap, float(scatter / math.sqrt(max(len(cost) - 1, 1)))))
-    return ranking
-
-
-def _miscoverage(row: Row, names: Sequence[str]) -> tuple[float, float]:
-    gaps = [abs(row.get(f"coverage68_{name}", NOMINAL[0]) - NOMINAL[0]) for name in names]
-    return float(np.mean(gaps)), max(row.get(f"coverage68_error_{name}", 0) for name in names)
-
-
-def verdict(results: Results, rows: list[Row], n_mocks: int) -> Verdict:
-    """Return the best matrix, with its default form unless another covers clearly better."""
-    ranking = _ranking(results, n_mocks)
-    if not ranking:
-        raise ValueError(f"No estimator works on every set of {n_mocks} mocks. Use more mocks.")
-    best, names = ranking[0][0], results.names
-    own = [
-        r
-        for r in rows
-        if (r["estimator"], r["target"], r["n_mocks"]) == (best.estimator, best.target, n_mocks)
-    ]
-    closest = min(own, key=lambda row: _miscoverage(row, names))
-    gap, error = _miscoverage(own[0], names)
-    row = closest if gap - _miscoverage(closest, names)[0] > 2 * error else own[0]
-
-    first = f"With {n_mocks} mocks, use {best.in_words()}, in the {row['likelihood_form']} form."
-    if results.contest.reference is None:
-        second = "There are too few mocks for a reference, and it has the best held-out log score"
-    else:
-        second = f"It has the lowest median loss, {row['loss_median']:.2f}"
-        if row.get("equivalent_n_mocks", math.inf) < math.inf:
-            needed = float(format(row["equivalent_n_mocks"], ".2g"))
-            second += f" (the sample estimate needs about {needed:.0f} mocks for that)"
-    if rates := [row[key] for name in names if (key := f"coverage68_{name}") in row]:
-        span = " to ".join(dict.fromkeys(f"{rate:.0%}" for rate in (min(rates), max(rates))))
-        second += f"; its 68% intervals hold the truth {span} of the time (±{error:.0%})"
-    if tied := _tied(ranking):
-        second += "; it cannot be told apart from " + " or ".join(
-            other.in_words() for other in tied
-        )
-    lines = {
-        "estimator": best.estimator,
-        "target": best.target,
-        "likelihood_form": row["likelihood_form"],
-    }
-    return Verdict(row, ranking, f"{first} {second}.", yaml_dump(lines).strip())
 
 
 def _cell(value: Any) -> Any:

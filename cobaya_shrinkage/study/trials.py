@@ -136,7 +136,8 @@ class Contest:
         For coverage.
     posterior : GridModel, LinearModel or None
         For the posterior of the data; None with no reference.
-    reference : Estimate or None
+    reference, stand_in : Estimate or None
+        What losses are taken against. With no reference, they only break ties.
     """
 
     request: Request
@@ -146,6 +147,7 @@ class Contest:
     linear: LinearModel
     posterior: GridModel | LinearModel | None
     reference: Estimate | None
+    stand_in: Estimate | None
 
     def estimate(self, contender: Contender, rows: IntArray) -> Estimate:
         """Return the contender's estimate from these rows of the mocks."""
@@ -192,10 +194,11 @@ class Contest:
             )
         if "gaussian" not in forms:
             return Score(fit.diagnostics, forms)
+        yardstick = self.reference or self.stand_in
         return Score(
             fit.diagnostics,
             forms,
-            loss(fit.precision, self.reference) if self.reference else None,
+            loss(fit.precision, yardstick) if yardstick else None,
             eigvalsh(fit.precision),
             self.posterior.surface(fit) if self.posterior and shown else None,
         )

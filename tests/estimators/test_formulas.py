@@ -137,3 +137,13 @@ def test_pseudo_mocks_have_exactly_the_covariance_and_the_mean():
     mocks = pseudo_mocks(covariance, 9, np.arange(4.0))
     close(plain.sample(mocks), covariance)
     close(mocks.mean(axis=0), np.arange(4.0))
+
+
+def test_the_gaussian_target_continues_the_monopole_past_its_cut():
+    k = np.array([0.1, 0.2, 0.1, 0.2])
+    bins, mean = MultipoleBins(k, [0, 0, 2, 2], 1e4 * k**2), k**-0.9 * [1, 1, 0.4, 0.4]
+    kept = np.array([0, 2, 3])
+    close(
+        gaussian_covariance(mean[kept], bins.take(kept)),
+        gaussian_covariance(mean, bins)[np.ix_(kept, kept)],
+    )

@@ -8,10 +8,13 @@ from cobaya_shrinkage.arrays import Array
 from cobaya_shrinkage.bins import MultipoleBins
 from cobaya_shrinkage.estimators.empirical_bayes.family import student_cost
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
-from cobaya_shrinkage.estimators.targets import gaussian_covariance, mode_counts, multipole_blocks
+from cobaya_shrinkage.estimators.targets import (
+    SLOPE,
+    gaussian_covariance,
+    multipole_at_each_k,
+    multipole_blocks,
+)
 
-# On the scales that surveys fit, P(k) falls about as this power of k.
-_SLOPE = -0.9
 # Surveys aim at nP of a few, so shot noise is expected to equal P0 near this k, in h/Mpc.
 _NOISY_K = 0.3
 # The scales of ln(shot noise) around that guess, and around a stated value.
@@ -46,27 +49,15 @@ def column_units(scatter: Scatter, bins: MultipoleBins) -> Array:
     if positive.sum() <= max(1, monopole.sum() / 2) or np.ptp(bins.k[positive]) == 0:
         raise NoSpectrumError("it needs a monopole that is positive in the mocks' mean, at two k")
     slope = np.polyfit(np.log(bins.k[positive]), np.log(scatter.signal[positive]), 1)[0]
-    units = bins.k ** np.round(slope - _SLOPE)
+    units = bins.k ** np.round(slope - SLOPE)
     sigma = np.log10(scatter.sigma / units / np.sqrt(2 * bins.ell + 1))
     # Beyond the monopole's range, its scatter is continued as P/√N.
     reach = np.log10(bins.k / np.clip(bins.k, *bins.k[monopole][[0, -1]]))
-    excess = sigma - np.interp(bins.k, bins.k[monopole], sigma[monopole]) - (_SLOPE - 1) * reach
+    excess = sigma - np.interp(bins.k, bins.k[monopole], sigma[monopole]) - (SLOPE - 1) * reach
     for columns in scatter.layout.members:
         dex = np.median(excess[columns])
         units[columns] *= 10 ** (np.round(dex) if abs(dex - np.round(dex)) < _SAME_UNIT else dex)
     return units
-
-
-def _with_monopole_everywhere(mean: Array, bins: MultipoleBins) -> tuple[Array, MultipoleBins]:
-    """Append monopole columns, continued as a power law, where only other multipoles reach."""
-    k, power = bins.k[bins.ell == 0], mean[bins.ell == 0]
-    beyond = np.unique(bins.k[(bins.k < k[0]) | (bins.k > k[-1])])
-    end = np.where(beyond < k[0], 0, -1)
-    return np.append(mean, power[end] * (beyond / k[end]) ** _SLOPE), MultipoleBins(
-        np.append(bins.k, beyond),
-        np.append(bins.ell, np.zeros(len(beyond))),
-        np.append(mode_counts(bins), np.ones(len(beyond))),
-    )
 
 
 def gaussian_base(scatter: Scatter, bins: MultipoleBins) -> tuple[Array, Power]:
@@ -81,14 +72,13 @@ def gaussian_base(scatter: Scatter, bins: MultipoleBins) -> tuple[Array, Power]:
     """
     units = column_units(scatter, bins)
     variance = (scatter.sigma / units) ** 2
-    mean, full = _with_monopole_everywhere(scatter.signal / units, bins)
-    d, m = scatter.contrasts.shape
+    mean, m = scatter.signal / units, scatter.contrasts.shape[1]
     monopole = bins.ell == 0
-    guess = np.median(np.abs(mean[:d] * (bins.k / _NOISY_K) ** -_SLOPE)[monopole])
+    guess = np.median(np.abs(mean * (bins.k / _NOISY_K) ** -SLOPE)[monopole])
     steps = np.linspace(-8, 4, 241)
     noises = guess * np.exp(steps)
-    clustering = multipole_blocks(mean, full, 0.0)[:d]
-    white = multipole_blocks(0 * mean, full, 1.0)[:d]
+    clustering = multipole_blocks(mean, bins, 0.0)
+    white = multipole_blocks(0 * mean, bins, 1.0)
     models = np.sum((clustering + noises[:, None, None] * white) ** 2, axis=2)
     amplitudes = np.mean(variance / models, axis=1)
     costs = m / 2 * np.log(amplitudes[:, None] * models).sum(axis=1)
@@ -98,11 +88,10 @@ def gaussian_base(scatter: Scatter, bins: MultipoleBins) -> tuple[Array, Power]:
         thousands = np.log10(noises / bins.shot_noise) / 3
         costs += student_cost(np.log(1000) * (thousands - np.round(thousands)) / _STATED_DOUBT)
     noise = noises[np.argmin(costs)]
-    covariance = gaussian_covariance(mean, MultipoleBins(full.k, full.ell, full.n_modes, noise))
-    covariance = covariance[:d, :d] * np.outer(units, amplitudes[np.argmin(costs)] * units)
-    rising = np.lexsort((full.k, full.ell))[: np.count_nonzero(full.ell == 0)]
+    covariance = gaussian_covariance(mean, MultipoleBins(bins.k, bins.ell, bins.n_modes, noise))
+    covariance *= np.outer(units, amplitudes[np.argmin(costs)] * units)
     # The floor matters only where too much shot noise was subtracted.
-    power = np.hypot(np.interp(bins.k, full.k[rising], mean[rising]), noise / 20)
+    power = np.hypot(multipole_at_each_k(mean, bins, 0), noise / 20)
     return covariance, Power(
         units * (power + noise * monopole), units * np.where(monopole, noise, power)
     )
