@@ -74,9 +74,10 @@ def p_values(folder):
 
     for name, count in (("sample", 2000), ("empirical_bayes", 300)):
         found = np.array(on_cores(trial, [(name, seed) for seed in range(count)], name, None))
+        uniform = stats.kstest(found, "uniform").pvalue
         print(
             f"{name}, {count} trials: {np.mean(found < 0.05):.1%} below 0.05, "
-            f"{np.mean(found < 0.5):.1%} below 0.5; KS p = {stats.kstest(found, 'uniform').pvalue:.2f}"
+            f"{np.mean(found < 0.5):.1%} below 0.5; KS p = {uniform:.2f}"
         )
 
 

@@ -19,6 +19,7 @@ from cobaya.typing import empty_dict
 from cobaya_shrinkage.analysis import Analysis, analyse, from_export
 from cobaya_shrinkage.arrays import Array
 from cobaya_shrinkage.estimators.result import Estimate
+from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR
 from cobaya_shrinkage.forms.density import Density, LinearPrior
 from cobaya_shrinkage.forms.family import plain_gaussian
 from cobaya_shrinkage.likelihoods import chains, internals, points
@@ -60,9 +61,9 @@ class ShrinkageLikelihood(DocumentedLikelihood):
         cls, defaults: dict[str, Any], input_options: Any = empty_dict
     ) -> Any:
         """Leave the estimator open where the input may be a finished matrix."""
-        if input_options.get("covariance") or (
-            input_options.get("data") and not input_options.get("mocks")
-        ):
+        options = {**defaults, **input_options}
+        unsettled = options["covariance"] or (options["data"] and not options["mocks"])
+        if unsettled and defaults["estimator"] == DEFAULT_ESTIMATOR:
             defaults["estimator"] = None
         return defaults
 

@@ -33,7 +33,8 @@ def default_parameters(options: Mapping[str, Any]) -> dict[str, Any]:
     sampled = {name + suffix: line for name, line in model.parameters.items()}
     if options["power_spectrum"] == "boltzmann":
         del sampled["f" + suffix]
-    ells = options["ells"] if isinstance(options["ells"], list | tuple) else [options["ells"]]
+    ells = [0, 2, 4] if options["ells"] is None else options["ells"]
+    ells = ells if isinstance(ells, list | tuple) else [ells]
     linear = {name + suffix: line for name, line in model.linear_parameters(ells).items()}
     try:
         marginalized = listed(options["marginalize"], linear, suffix)

@@ -12,6 +12,7 @@ from cobaya_shrinkage.forms.family import Form
 from cobaya_shrinkage.likelihoods import points
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, TheoryError
 from cobaya_shrinkage.linalg import cholesky, whitener
+from cobaya_shrinkage.progress import progress
 from cobaya_shrinkage.study.intervals import half_width, variance_factor
 
 
@@ -89,7 +90,7 @@ class _Problem:
         for rows, own in zip(self.rows(x), self.slices, strict=True):
             jacobians.append(np.zeros((rows.shape[1], len(x))))
             jacobians[-1][:, own] = rows[1:].T
-        for index in range(len(self.sampled)):
+        for index in progress(range(len(self.sampled)), "Fitting: derivatives"):
             low, high = x.copy(), x.copy()
             low[index], high[index] = self.parameters[index].bracket(x[index])
             for jacobian, above, below in zip(
@@ -141,14 +142,15 @@ def best_fit(model: Model, terms: Sequence[Term]) -> BestFit:
     # A bounded prior caps the error of a parameter that the data leave free.
     prior_precision = np.diag([line.width**-2 for line in problem.parameters])
     factors = np.array([term.form.scale if term.form.is_gaussian else 1.0 for term in terms])
-    for attempt in range(20):
+    fitted_at = np.zeros(len(terms))
+    for _ in range(20):
         whiteners = [
             whitener(cholesky(factor * term.covariance + (0 if term.added is None else term.added)))
             for factor, term in zip(factors, terms, strict=True)
         ]
-        # Only priors, added covariances and other terms can make the peak follow the variance.
-        if attempt < 3:
-            x = _minimize(problem, whiteners, x)
+        # The peak follows the variance only weakly, through priors and other terms.
+        if not np.allclose(fitted_at, factors, rtol=0.03):
+            x, fitted_at = _minimize(problem, whiteners, x), factors.copy()
             vectors, jacobians = problem.vectors(x), problem.jacobians(x)
         curvatures = [
             (w @ part).T @ (w @ part) for w, part in zip(whiteners, jacobians, strict=True)

@@ -27,6 +27,8 @@ from cobaya_shrinkage.study.verdict import verdict
 # A reference needs this many mocks a bin, and this many in all.
 _REFERENCE_PER_BIN, _REFERENCE_LEAST = 8, 200
 _LEAST_MOCKS = 4
+# Sizes that only the figures want are left out where both n and d exceed this: NERCOME is slow.
+_LARGEST_UNASKED = 100
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,11 @@ def _plan(
         return sizes, [trial for n in sizes for trial in trials.folds(n, total, count)]
     sizes = list(sizes or [d + 6])
     ladder = [min(sizes) * 3**step for step in range(1, 4)]
-    extra = {n: trials.SHOWN_SETS for n in (*ladder, total) if (4 * n <= total or n == total)}
+    extra = {
+        n: trials.SHOWN_SETS
+        for n in (*ladder, total)
+        if (4 * n <= total or n == total) and min(n, d) <= _LARGEST_UNASKED
+    }
     counts = extra | dict.fromkeys(sizes, max_sets)
     # The largest sets take longest, so they start first.
     ordered = sorted(counts, reverse=True)

@@ -201,12 +201,13 @@ def plots(
         (str(one), rank, 100 * (v[0] / exact - 1))
         for one, v in _gathered(results, total, "eigenvalues")
     ]
-    yield Plot(
-        "eigenvalues_all",
-        f"Eigenvalues of each precision from all {total} mocks, against the reference's "
-        "(the paper's figure 7).",
-        partial(figures.curves, lines, "rank", "difference [%]", 0, False),
-    )
+    if lines:
+        yield Plot(
+            "eigenvalues_all",
+            f"Eigenvalues of each precision from all {total} mocks, against the reference's "
+            "(the paper's figure 7).",
+            partial(figures.curves, lines, "rank", "difference [%]", 0, False),
+        )
     for n in [*partial_sizes, total]:
         if surfaces := _gathered(results, n, "surface"):
             which = "figure 10" if n == total else "figures 8 and 9"

@@ -14,6 +14,7 @@ from scipy.special import logsumexp
 from cobaya_shrinkage.arrays import Array
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.forms.family import Form
+from cobaya_shrinkage.progress import progress
 from cobaya_shrinkage.study.best_fit import BestFit
 from cobaya_shrinkage.study.intervals import half_width, variance_factor
 
@@ -172,7 +173,9 @@ class GridModel:
         corners = [
             dict(zip(fit.names, corner, strict=True)) for corner in itertools.product(*nodes)
         ]
-        residuals = data - np.array([vector(fit.point | corner) for corner in corners])
+        residuals = data - np.array(
+            [vector(fit.point | corner) for corner in progress(corners, "Model grid")]
+        )
 
         # The residuals span few directions (four for Kaiser), so each estimate costs little.
         left, singular, right = np.linalg.svd(residuals @ reference.whitener.T, full_matrices=False)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from cobaya import load_samples
 from cobaya.log import LoggedError
+from cobaya.post import post
 from cobaya.run import run
 from cobaya.yaml import yaml_dump_file, yaml_load_file
 from runs import PLANCK, ROOT, command, info_of, loglike, model_of, moments, only, write_multipoles
@@ -325,3 +326,22 @@ def test_compare_gives_the_same_numbers_on_ranks_on_cores_and_alone(tmp_path):
     assert (tmp_path / "ranks" / "summary.csv").read_text() == (
         tmp_path / "cores" / "summary.csv"
     ).read_text()
+
+
+def test_a_chain_with_a_boltzmann_code_can_be_reweighted():
+    options = {"power_spectrum": "boltzmann", "estimator": "sample", "n_mocks": 40}
+    info = info_of("Demo", PLANCK | {"fsigma8": None}, {"camb": None}, **options)
+    updated, sampler = run(
+        info | {"sampler": {"mcmc": {"max_samples": 10, "measure_speeds": False}}}
+    )
+    options["estimator"] = "qis"
+    change = {
+        "remove": {"likelihood": ["cobaya_shrinkage.Demo"]},
+        "add": info_of("Demo", **options),
+    }
+    last = (
+        post(updated | {"post": change}, sampler.samples())[1].samples(combined=True).data.iloc[-1]
+    )
+    direct = model_of("Demo", PLANCK | {"fsigma8": None}, {"camb": None}, **options)
+    value, (fsigma8,) = direct.loglike({"b": last["b"]})
+    assert [last["chi2"], last["fsigma8"]] == pytest.approx([-2 * value, fsigma8])
