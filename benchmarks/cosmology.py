@@ -16,7 +16,6 @@ from cobaya.model import get_model
 from cobaya.run import run
 from cobaya.yaml import yaml_load_file
 from numpy.polynomial import chebyshev
-from scipy import stats
 
 import cobaya_shrinkage
 
@@ -89,7 +88,7 @@ def few_mocks(folder, _):
     shifts, ratios = np.abs(sets[:, 0] - mean) / width, sets[:, 1] / width
     print(f"2048 mocks: f = {mean:.3f} ± {width:.3f}. Ten sets of 30 mocks, at d = 36:")
     print(f"  shift: median {np.median(shifts):.2f} sigma, largest {shifts.max():.2f}")
-    print(f"  width ratio: median {np.median(ratios):.3f}, range {stats.describe(ratios).minmax}")
+    print(f"  width ratio: least, median and most {np.percentile(ratios, [0, 50, 100]).round(3)}")
 
 
 def class_against_camb(folder, _):

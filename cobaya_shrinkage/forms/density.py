@@ -14,7 +14,7 @@ from cobaya_shrinkage.linalg import cholesky, square_root, whitener
 
 @dataclass(frozen=True)
 class LinearPrior:
-    """A Gaussian prior on a template's amplitude: flat if `scale` is infinite, fixed if zero."""
+    """A Gaussian prior on a template's amplitude, which is flat if `scale` is infinite."""
 
     loc: float = 0.0
     scale: float = math.inf
@@ -54,11 +54,11 @@ class Density:
                 form, root = plain_gaussian(form.note), root[:, :0]
         self._whitener = whitener(factor).T / math.sqrt(form.scale)
         # Under a t form, a known covariance acts as templates with unit Gaussian priors.
-        self._known = root.T @ self._whitener
+        self._constants = np.vstack([data, root.T]) @ self._whitener
         self._half = form.exponent / 2
 
         scales = np.array([prior.scale for prior in priors])
-        flat, gaussian = np.isinf(scales), np.isfinite(scales) & (scales > 0)
+        flat, gaussian = np.isinf(scales), np.isfinite(scales)
         if normalize and flat.any():
             raise ValueError(
                 "`normalize: true` needs a density in the data, and a flat prior on a marginalised "
@@ -71,33 +71,44 @@ class Density:
         self._mixing = np.vstack(
             [rows[0], rows[1:][flat], scales[gaussian, None] * rows[1:][gaussian]]
         )
-        self._data = np.eye(len(self._mixing), 1) * (data @ self._whitener)
         self._precisions = np.repeat([0.0, 1.0], [flat.sum(), gaussian.sum()])
-        n_gaussian = int(gaussian.sum()) + len(self._known)
+        n_gaussian = int(gaussian.sum()) + root.shape[1]
         self._marginal = None
         if len(priors) or n_gaussian:
             self._marginal = Marginal(form.exponent, int(flat.sum()), n_gaussian)
         self._basis: Array | None = None
-        self._whitened = np.empty(0)
+
+    def _adopt(self, basis: Array) -> None:
+        """Whiten a new basis. One that serves many steps gets the fewest coordinates too."""
+        stack = np.vstack([basis @ self._whitener, self._constants])
+        if self._mixing.shape[1] < len(basis) and len(stack) < stack.shape[1]:
+            stack = np.ascontiguousarray(np.linalg.qr(stack.T, mode="r").T)
+        size = len(basis)
+        self._basis, self._whitened = basis, stack[:size]
+        self._data, self._known = stack[size], stack[size + 1 :]
+        self._data_list = self._data.tolist()
+
+    def _predicted(self, weights: Array, basis: Array) -> Array:
+        """Return the whitened vector and templates."""
+        if basis is not self._basis:
+            self._adopt(basis)
+        return weights.dot(self._whitened)
 
     def _rows(self, weights: Array, basis: Array) -> Array:
         """Return the whitened residual, then the whitened templates that are integrated over."""
-        if basis is not self._basis:
-            self._basis, self._whitened = basis, basis @ self._whitener
-        rows = weights.dot(self._whitened)
-        if len(rows) > 1:
-            rows = self._mixing.dot(rows)
-        rows -= self._data
+        rows = self._mixing.dot(self._predicted(weights, basis))
+        rows[0] -= self._data
         return rows
 
     def __call__(self, weights: Array, basis: Array) -> float:
         """Return ln L for the prediction `weights @ basis`."""
-        rows = self._rows(weights, basis)
         if self._marginal is not None:
+            rows = self._rows(weights, basis)
             if len(self._known):
                 rows = np.concatenate([rows, self._known])
             return self._constant + self._marginal(rows)
-        quadratic = float(np.vdot(rows, rows))
+        # At this size, NumPy's cost a call is more than the arithmetic's.
+        quadratic = math.dist(self._predicted(weights, basis).tolist()[0], self._data_list) ** 2
         if self._half == math.inf:
             return self._constant - quadratic / 2
         return self._constant - self._half * math.log1p(quadratic)
