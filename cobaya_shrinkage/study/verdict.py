@@ -80,13 +80,13 @@ def _form_row(rows: list[Row], names: Sequence[str]) -> Row:
     return closest if gap - _miscoverage(closest, names)[0] > 2 * error else rows[0]
 
 
-def _evidence(row: Row, names: Sequence[str], tied: Sequence[Contender]) -> str:
+def _evidence(row: Row, names: Sequence[str], tied: Sequence[Contender], total: int) -> str:
     """Return the sentence that backs the choice."""
     if "loss_median" in row:
         parts = [f"It has the lowest median loss, {row['loss_median']:.2f}"]
-        if row.get("equivalent_n_mocks", math.inf) < math.inf:
-            needed = float(format(row["equivalent_n_mocks"], ".2g"))
-            parts[0] += f" (the sample estimate needs about {needed:.0f} mocks for that)"
+        if needed := row.get("equivalent_n_mocks"):
+            count = f"over {total}" if needed > total else f"about {float(f'{needed:.2g}'):.0f}"
+            parts[0] += f" (the sample estimate needs {count} mocks for that)"
     else:
         parts = ["There are too few mocks for a reference, and none beats it on held-out mocks"]
     if rates := [row[key] for name in names if (key := f"coverage68_{name}") in row]:
@@ -117,7 +117,6 @@ def verdict(results: Results, rows: list[Row], n_mocks: int) -> Verdict:
     )
     tied = [one for one in leaders if one != best]
     advice = f"With {n_mocks} mocks, use {best.in_words()}, in the {row['likelihood_form']} form."
+    evidence = _evidence(row, results.names, tied, len(results.contest.request.mocks))
     lines = yaml_dump({key: row[key] for key in ("estimator", "target", "likelihood_form")}).strip()
-    return Verdict(
-        best, row, ranking, tied, f"{advice} {_evidence(row, results.names, tied)}", lines
-    )
+    return Verdict(best, row, ranking, tied, f"{advice} {evidence}", lines)
