@@ -82,7 +82,7 @@ class Density:
         """Whiten a new basis. One that serves many steps gets the fewest coordinates too."""
         stack = np.vstack([basis @ self._whitener, self._constants])
         if self._mixing.shape[1] < len(basis) and len(stack) < stack.shape[1]:
-            stack = np.ascontiguousarray(np.linalg.qr(stack.T, mode="r").T)
+            stack = np.ascontiguousarray(np.linalg.qr(stack.T).R.T)
         size = len(basis)
         self._basis, self._whitened = basis, stack[:size]
         self._data, self._known = stack[size], stack[size + 1 :]

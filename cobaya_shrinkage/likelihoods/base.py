@@ -94,7 +94,9 @@ class ShrinkageLikelihood(DocumentedLikelihood):
         for name in others:
             if name not in model.parameterization.input_params():
                 self._say([f"The template `{name}` has no parameter, and is left out."])
-            elif np.allclose(*(self.prediction(start | {name: x})[0] for x in (0, 1)), 1e-13, 0):
+                continue
+            without, with_one = (self.prediction(start | {name: x})[0] for x in (0, 1))
+            if np.allclose(without, with_one, rtol=1e-13, atol=0):
                 valued.append(name)
         linear = [*self._linear()]
         return WithAmplitudes(self._model, linear, [*self.priors], valued, self.provider.get_param)
