@@ -1,7 +1,7 @@
 """Timers for the speed benchmark."""
 
-import os
 import subprocess
+import sys
 import time
 import tracemalloc
 
@@ -27,14 +27,19 @@ def peak_megabytes(job):
     return peak / 1e6
 
 
+# A child's peak memory starts at its parent's, so a small process stands in between.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)
+"""
+
+
 def process(*words, cwd=None):
     """Run a command; return its time, and the peak resident megabytes of its largest process."""
-    start = time.perf_counter()
-    child = subprocess.Popen([str(word) for word in words], cwd=cwd, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(f"{words} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e3
+    printed = subprocess.check_output([sys.executable, "-c", LAUNCHER, *map(str, words)], cwd=cwd)
+    return tuple(map(float, printed.split()))
 
 
 def row(*cells):

@@ -1,6 +1,9 @@
 """How each kind of figure in the report is drawn."""
 
-from collections.abc import Sequence
+import base64
+import io
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,16 @@ from cobaya_shrinkage.study.posteriors import Surface
 from cobaya_shrinkage.study.style import COLOURS, MARKERS, canvas, plain
 from cobaya_shrinkage.study.summary import NOMINAL
 from cobaya_shrinkage.study.trials import Contender
+
+
+def render(task: tuple[Callable[[], Figure], Path]) -> str:
+    """Draw a figure and save it as PDF, and return it as PNG for the page."""
+    draw, path = task
+    figure, image = draw(), io.BytesIO()
+    figure.savefig(image, format="png", dpi=110)
+    figure.set_layout_engine("none")  # The layout is done, and is half of a drawing's time.
+    figure.savefig(path, metadata={"CreationDate": None})
+    return base64.b64encode(image.getvalue()).decode()
 
 
 def _panels(count: int) -> tuple[Figure, list[Axes]]:

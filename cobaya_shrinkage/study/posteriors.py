@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy import stats
@@ -15,8 +15,10 @@ from cobaya_shrinkage.arrays import Array
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.forms.family import Form
 from cobaya_shrinkage.progress import progress
-from cobaya_shrinkage.study.best_fit import BestFit
 from cobaya_shrinkage.study.intervals import half_width, variance_factor
+
+if TYPE_CHECKING:  # Worker processes load this module, and start faster without Cobaya.
+    from cobaya_shrinkage.study.best_fit import BestFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,7 @@ class LinearModel:
     reference: Marginals | None = None
 
     @classmethod
-    def around(cls, fit: BestFit, data: Array, reference: Estimate | None) -> Self:
+    def around(cls, fit: "BestFit", data: Array, reference: Estimate | None) -> Self:
         """Return the model of a one-term fit."""
         lines = fit.parameters
         centre = np.where(
@@ -144,7 +146,7 @@ class GridModel:
 
     def __init__(
         self,
-        fit: BestFit,
+        fit: "BestFit",
         data: Array,
         reference: Estimate,
         vector: Callable[[dict[str, float]], Array],

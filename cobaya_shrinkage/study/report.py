@@ -1,7 +1,5 @@
 """`report.html`: one file that needs no other, with its figures also saved as PDF."""
 
-import base64
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cobaya_shrinkage import __version__
 from cobaya_shrinkage.likelihoods.chains import file_label
+from cobaya_shrinkage.study.figures import render
 from cobaya_shrinkage.study.parallel import on_cores
-from cobaya_shrinkage.study.plots import MOST_PARAMETERS, Plot, plots
+from cobaya_shrinkage.study.plots import MOST_PARAMETERS, plots
 from cobaya_shrinkage.study.posteriors import GridModel
 from cobaya_shrinkage.study.summary import Results, Row
 from cobaya_shrinkage.study.verdict import Verdict
@@ -47,16 +46,6 @@ class Section:
         return lines
 
 
-def _render(task: tuple[Plot, Path]) -> str:
-    """Save a figure as PDF, and return it as PNG for the page."""
-    plot, path = task
-    figure, image = plot.draw(), io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    figure.set_layout_engine("none")  # The layout is done, and is half of a drawing's time.
-    figure.savefig(path, metadata={"CreationDate": None})
-    return base64.b64encode(image.getvalue()).decode()
-
-
 def write_report(
     sections: Sequence[Section], notes: Sequence[str], folder: Path, jobs: int | None
 ) -> None:
@@ -67,9 +56,10 @@ def write_report(
         for section in sections
         for plot in plots(section.results, section.sizes, section.rows, section.verdict)
     ]
-    images = on_cores(_render, [task[1:] for task in tasks], "Drawing", jobs)
+    # The last figures have the most panels, so they start first.
+    images = on_cores(render, [(plot.draw, path) for _, plot, path in tasks[::-1]], "Drawing", jobs)
     pictures: dict[str, list[tuple[str, str]]] = {section.name: [] for section in sections}
-    for (section, plot, _), image in zip(tasks, images, strict=True):
+    for (section, plot, _), image in zip(tasks, images[::-1], strict=True):
         pictures[section.name].append((plot.caption, image))
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
 from cobaya_shrinkage.arrays import Array
 from cobaya_shrinkage.estimators.empirical_bayes.evidence import Evidence
@@ -153,6 +153,8 @@ def fit_family(family: Family, contrasts: Array, start: Array | None = None) -> 
     FitError
         If the search ends away from a maximum.
     """
+    from scipy import optimize  # As slow to import as all the rest, and only this needs it.
+
     evidence = Evidence(family, contrasts)
     objective = Objective(evidence)
     point = objective.start() if start is None else start
