@@ -119,7 +119,8 @@ def test_a_killed_run_resumes_from_the_command_line(tmp_path):
     write_run(tmp_path, 10**7)
     chain = tmp_path / "chain.1.txt"
     info = yaml_load_file(str(tmp_path / "run.yaml"))
-    info["sampler"]["mcmc"] |= {"output_every": 20, "learn_proposal": False}
+    # With no convergence checks, the kill cannot land inside Cobaya's rewrite of its checkpoint.
+    info["sampler"]["mcmc"] |= {"output_every": 20, "learn_every": 10**7}
     yaml_dump_file(str(tmp_path / "run.yaml"), info, error_if_exists=False)
 
     def kill_past(size, *arguments):
