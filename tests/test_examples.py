@@ -24,11 +24,17 @@ def blocks(page):
     return [(kind, code) for skipped, kind, code in found if not skipped and kind != "text"]
 
 
+def seeded(text):
+    return text.replace("\n  mcmc:\n", "\n  mcmc:\n    seed: 1\n")
+
+
 @pytest.fixture
 def prepare(tmp_path, monkeypatch, request):
     """Work in a folder like a checkout; return a function that installs BOSS if a text needs it."""
     for name in ("yaml", "examples"):
         shutil.copytree(ROOT / name, tmp_path / name)
+    for path in (tmp_path / "yaml").glob("*.yaml"):
+        path.write_text(seeded(path.read_text()))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COBAYA_PACKAGES_PATH", str(tmp_path / "packages"))
 
@@ -53,7 +59,7 @@ def test_the_examples_of_a_page(page, prepare, tmp_path):
     prepare("".join(code for _, code in blocks(page)))
     for kind, code in blocks(page):
         if named := re.match(r"# (\w+\.(py|yaml))\n", code):
-            (tmp_path / named[1]).write_text(code)
+            (tmp_path / named[1]).write_text(seeded(code))
         elif kind == "yaml":
             evaluate(code)
         else:
