@@ -9,8 +9,7 @@ from typing import Any
 from cobaya_shrinkage.method import Method
 from cobaya_shrinkage.record import Record, is_record, read_record
 from cobaya_shrinkage.survey.measurement import Measurement
-
-MOCK_SELECTION = ("n_mocks", "mock_set", "mock_ids", "exclude_mock_ids")
+from cobaya_shrinkage.survey.options import MOCK_SELECTION
 
 
 def _export(options: Mapping[str, Any]) -> tuple[Record, str] | None:

@@ -125,7 +125,7 @@ def statistics(
     if dof < 1:
         return []
     found, sample = [], fit if fit.noise == "wishart" else None
-    if sample is None and request is not None:
+    if sample is None and request is not None and added is None:
         with suppress(ValueError):  # There is no sample estimate with fewer mocks than bins.
             sample = build("sample", replace(request, target=None)).scaled(method.covariance_scale)
     if sample is not None and added is None:

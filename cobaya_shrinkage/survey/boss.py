@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cobaya_shrinkage.survey.options import MOCK_SELECTION
 from cobaya_shrinkage.survey.presets import overridden
 from cobaya_shrinkage.validation import choice
 
@@ -118,7 +119,7 @@ def preset(
     if is_ours("window") and options["window"] != release(sample).fine_window:
         notes.append(f"The fine window is not in {folder}, so the coarse one is used.")
     if is_ours("covariance"):
-        for option in ("n_mocks", "mock_set", "mock_ids", "exclude_mock_ids"):
+        for option in MOCK_SELECTION:
             if given.get(option) not in (None, 0, "all", [], ()):
                 raise ValueError(
                     f"`{option}` needs the mocks themselves, and {folder} holds only their "

@@ -17,6 +17,7 @@ from cobaya_shrinkage import validation
 from cobaya_shrinkage.validation import each, integer, number
 
 MULTIPOLES = (0, 2, 4)
+MOCK_SELECTION = ("n_mocks", "mock_set", "mock_ids", "exclude_mock_ids")
 Check = Callable[[str, Any], Any]
 
 
@@ -218,8 +219,7 @@ class Files:
     @property
     def selection(self) -> list[str]:
         """The options that are set and that choose among mocks."""
-        names = ("n_mocks", "mock_set", "mock_ids", "exclude_mock_ids")
-        return [name for name in names if getattr(self, name)]
+        return [name for name in MOCK_SELECTION if getattr(self, name)]
 
 
 @dataclass(frozen=True, kw_only=True)
