@@ -33,11 +33,12 @@ def spare_inputs(output: Path, options: Mapping[str, Any]) -> None:
     if not output.is_file():
         return
     root = Path(options.get("path") or "").expanduser()
+    folders = output.parent, output.resolve().parent  # A link's target is what gets written.
     for option, value in options.items():
         for name in _names(value if option != "path" else None):
             path = root / Path(name).expanduser()
             found = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-            places = (output, output.parent) if option.endswith("mocks") else (output,)
+            places = (output, *folders) if option.endswith("mocks") else (output,)
             if any(match.samefile(place) for match in found for place in places):
                 raise ValueError(
                     f"{output} is among the inputs (`{option}`), which are never changed. Choose "

@@ -22,6 +22,7 @@ from cobaya_shrinkage.commands.shared.run import Run, Source, open_run, term
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
 from cobaya_shrinkage.likelihoods.parallel import spread
 from cobaya_shrinkage.support import validation
+from cobaya_shrinkage.support.files import write_whole
 
 _FILES = ("report.html", "methods.tex", "methods.bib", "check.json")
 _QUESTIONS = {
@@ -137,7 +138,7 @@ def _setting(like: ShrinkageLikelihood, truth: Mapping[str, float]) -> dict[str,
 
 def _write(result: Check, run: Run, folder: Path, jobs: int | None) -> None:
     text = json.dumps(result.numbers, indent=1, allow_nan=False)
-    (folder / "check.json").write_text(text + "\n", encoding="utf-8")
+    write_whole(folder / "check.json", text + "\n")
     methods.write(dict(zip(run.likelihoods, result.numbers.values(), strict=True)), folder)
     figures = {s.name: [one.figure for one in s.verdicts if one.figure] for s in result.sections}
     write_page("check", figures, folder, jobs, sections=result.sections, notes=result.notes)

@@ -12,6 +12,7 @@ from cobaya_shrinkage.commands.check.subject import listed
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
 from cobaya_shrinkage.likelihoods.presets import Boss
 from cobaya_shrinkage.statistics import JointBins
+from cobaya_shrinkage.support.files import write_whole
 
 _ESTIMATORS = {
     "sample": "the sample covariance",
@@ -150,5 +151,5 @@ def write(found: Mapping[ShrinkageLikelihood, latex.Numbers], folder: Path) -> N
     text = "\n\n".join(paragraphs)
     cited = dict.fromkeys(re.findall(r"\\cite[pt](?:\[[^]]*\])*\{(\w+)\}", text))
     header = "% Needs natbib, and methods.bib. cobaya-bib lists what to cite for the rest of a run."
-    (folder / "methods.tex").write_text(f"{header}\n{text}\n", encoding="utf-8")
-    (folder / "methods.bib").write_text("".join(entries[key] for key in cited), encoding="utf-8")
+    write_whole(folder / "methods.tex", f"{header}\n{text}\n")
+    write_whole(folder / "methods.bib", "".join(entries[key] for key in cited))

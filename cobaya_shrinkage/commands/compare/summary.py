@@ -1,6 +1,7 @@
 """From the trials' scores to the table, and its CSV file."""
 
 import csv
+import io
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from cobaya_shrinkage.commands.shared.budget import equivalent_mocks
 from cobaya_shrinkage.commands.shared.trials import Trial
 from cobaya_shrinkage.estimators.table import ESTIMATORS, FORMS_FOR
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.support.files import write_whole
 
 NOMINAL = 2 * ndtr(np.array([1, 2])) - 1
 Row = dict[str, Any]
@@ -131,7 +133,7 @@ def write_csv(rows: list[Row], names: Iterable[str], path: Path) -> None:
         *(f"{m}_{name}" for name in names for m in ("kl_median", "coverage68")),
     ]
     columns = list(dict.fromkeys([*(key for row in rows for key in row), *always]))
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, columns)
-        writer.writeheader()
-        writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+    writer = csv.DictWriter(text := io.StringIO(), columns)
+    writer.writeheader()
+    writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+    write_whole(path, text.getvalue())

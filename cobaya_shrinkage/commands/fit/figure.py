@@ -16,6 +16,7 @@ from cobaya_shrinkage.statistics import (
     TriangleBins,
 )
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.support.files import write_whole
 
 # The power of x that flattens a statistic, and the label of that product.
 _FLATTENED = {
@@ -87,4 +88,4 @@ def save_figure(samples: Sequence[tuple[str, Analysis, Array]], path: Path) -> N
     panels = figure.subfigures(rows, columns, squeeze=False).ravel()
     for panel, arguments in zip(panels, shown, strict=False):
         _panel(panel, *arguments)
-    figure.savefig(path, dpi=130)
+    write_whole(path, lambda draft: figure.savefig(draft, format=path.suffix[1:].lower(), dpi=130))

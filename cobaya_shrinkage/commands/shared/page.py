@@ -10,6 +10,7 @@ from cobaya_shrinkage import __version__
 from cobaya_shrinkage.commands.shared.style import PageFigure, render
 from cobaya_shrinkage.likelihoods.chains import file_label
 from cobaya_shrinkage.likelihoods.parallel import on_cores
+from cobaya_shrinkage.support.files import write_whole
 
 
 def write_page(
@@ -37,4 +38,4 @@ def write_page(
     page = templates.get_template(f"{command}/report.html").render(
         figures=figures, images=images, version=__version__, **content
     )
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    write_whole(folder / "report.html", page)

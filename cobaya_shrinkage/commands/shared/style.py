@@ -5,11 +5,14 @@ import io
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
+
+from cobaya_shrinkage.support.files import write_whole
 
 # Paul Tol's "muted" colours, which colour-blind readers can tell apart, and three more.
 COLOURS = (
@@ -33,7 +36,7 @@ def render(task: tuple[PageFigure, Path]) -> str:
     figure, image = task[0].draw(), io.BytesIO()
     figure.savefig(image, format="png", dpi=110)
     figure.set_layout_engine("none")  # The layout is done, and is half of a drawing's time.
-    figure.savefig(task[1], metadata={"CreationDate": None})
+    write_whole(task[1], partial(figure.savefig, format="pdf", metadata={"CreationDate": None}))
     return base64.b64encode(image.getvalue()).decode()
 
 
