@@ -3,10 +3,12 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 from itertools import chain, count
 from pathlib import Path
 
 import cobaya_shrinkage
+from cobaya_shrinkage.support.memory import out_of_memory
 
 
 def _compare(options: argparse.Namespace) -> str:
@@ -173,9 +175,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         mpi = sys.modules.get("cobaya.mpi")
         if mpi and isinstance(error, mpi.OtherProcessError):
             return 1
-        if not isinstance(error, ValueError | OSError):
+        if not isinstance(error, ValueError | OSError | MemoryError | BrokenExecutor):
             raise
-        print("cobaya-shrinkage: error:", *str(error).split(), file=sys.stderr)
+        message = str(error) if isinstance(error, ValueError | OSError) else out_of_memory(error)
+        print("cobaya-shrinkage: error:", *message.split(), file=sys.stderr)
         return 1
     if "cobaya.mpi" not in sys.modules or sys.modules["cobaya.mpi"].is_main_process():
         print(report)
