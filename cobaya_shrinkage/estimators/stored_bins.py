@@ -1,72 +1,85 @@
-"""What a stored estimate keeps of its bins: enough to find each among the data's again."""
+"""The bins in a stored estimate's header, and finding each of them among the data's again."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
-from cobaya_shrinkage.statistics import Bins, JointBins, TriangleBins
+from cobaya_shrinkage.statistics import Bins, JointBins
+from cobaya_shrinkage.statistics.catalogue import typed
 from cobaya_shrinkage.support.arrays import IntArray
 
 
-class StoredBins(Bins):
-    """Each column's position and segment, with what else tells two columns apart.
+def _kinds(bins: Bins) -> NDArray[np.str_]:
+    """Return each statistic's own name for a segment, such as "P2", whatever a file called it."""
+    if "kind" in bins.coordinates:
+        return bins["kind"].astype(str)
+    kinds = np.array([bins.segment_label(column) for column in range(len(bins))], dtype=object)
+    for name, block in bins.blocks.items() if isinstance(bins, JointBins) else ():
+        kinds[bins["block"] == name] = [f"{name} {kind}" for kind in _kinds(block)]
+    return kinds.astype(str)
 
-    Attributes
-    ----------
-    kind : ndarray, shape (d,)
-        The statistic's own name for the segment, such as "P2", whatever a file called it.
-    triangles : ndarray of shape (d, 3), or None
-        The sides, since triangles share perimeters. They are zero for other statistics' columns.
-    """
 
-    def __init__(
-        self, x: ArrayLike, segment: ArrayLike, kind: ArrayLike | None, triangles: ArrayLike | None
-    ) -> None:
-        super().__init__(x, segment)
-        self.kind = np.asarray(self.segment if kind is None else kind).astype(str)
-        self.triangles = None if triangles is None else np.reshape(triangles, (len(self), 3))
+def _sides(bins: Bins) -> NDArray[Any] | None:
+    """Return the sorted sides of any triangles, since they share perimeters; zeros elsewhere."""
+    return np.nan_to_num(np.sort(bins["triangles"])) if bins.states("triangles").any() else None
+
+
+def entries_of(bins: Bins) -> dict[str, Any]:
+    """Return the header's entries for some bins. A coordinate that is not stated is null."""
+    coordinates = {
+        name: np.where(values == values, values, np.array(None)).tolist()
+        for name, values in bins.coordinates.items()
+        if name not in ("x", "segment", "kind")
+    }
+    short = {"x": bins.x, "segment": bins.segment, "kind": _kinds(bins), "triangles": _sides(bins)}
+    return short | {"coordinates": coordinates}
+
+
+def bins_in(header: Mapping[str, Any]) -> Bins:
+    """Return the bins that a header states, as their statistic's own class where it names one."""
+    stated = {name: header.get(name) for name in ("kind", "triangles")}
+    bins = Bins(header["x"], header["segment"])
+    for name, values in header.get("coordinates", {}).items():
+        array = np.array(values)
+        stated[name] = array.astype(float) if array.dtype == object else array
+    bins = bins.having(**stated)
+    if {len(values) for values in bins.coordinates.values()} != {len(bins)}:
+        raise ValueError("its coordinates differ in length")
+    return bins if set(bins.groups("statistic")) == {Bins.statistic} else typed(bins)[0]
+
+
+def places(stored: Bins, bins: Bins) -> IntArray:
+    """Return the `stored` column of each of `bins`, or −1 where there is not exactly one."""
+    labels = [(stored.segment.astype(str), bins.segment.astype(str))]
+    labels.append((_kinds(stored), _kinds(bins)))
+    positions, sides = [(stored.x, bins.x)], [_sides(stored), _sides(bins)]
+    if sides[0] is not None and sides[1] is not None:
+        positions += zip(sides[0].T, sides[1].T, strict=True)
+
+    def same(rows: Any) -> Any:
+        """Compare all stored columns with the given `rows` of the other bins."""
+        named = np.any([ours == theirs[rows] for ours, theirs in labels], axis=0)
+        near = [np.isclose(theirs[rows], ours, rtol=1e-6, atol=0) for ours, theirs in positions]
+        return named & np.all(near, axis=0)
+
+    if len(bins) == len(stored) and same(slice(None)).all():
+        return np.arange(len(stored))
+    found = [np.flatnonzero(same(row)) for row in range(len(bins))]
+    return np.array([columns[0] if len(columns) == 1 else -1 for columns in found])
+
+
+class StoredBins:
+    """The functions above, under their earlier names."""
+
+    from_header = staticmethod(bins_in)
+
+    def __init__(self, bins: Bins) -> None:
+        self.header = lambda: {k: v for k, v in entries_of(bins).items() if k != "coordinates"}
+        self.places = lambda other: places(bins, other)
 
     @classmethod
     def of(cls, bins: Bins) -> "StoredBins":
-        """Return what is stored of any bins."""
-        if isinstance(bins, StoredBins):
-            return bins
-        kind, triangles = np.empty(len(bins), dtype=object), np.zeros((len(bins), 3))
-        blocks = {"": (np.arange(len(bins)), bins)}
-        if isinstance(bins, JointBins):
-            blocks = {f"{name} ": (bins.columns(name), part) for name, part in bins.blocks.items()}
-        for prefix, (columns, part) in blocks.items():
-            kind[columns] = [prefix + part.segment_label(place) for place in range(len(part))]
-            if isinstance(part, TriangleBins):
-                triangles[columns] = np.sort(part.triangles)
-        return cls(bins.x, bins.segment, kind, triangles if triangles.any() else None)
-
-    @classmethod
-    def from_header(cls, header: Mapping[str, Any]) -> Self:
-        """Return the bins that a file's header states. Version 1 has only `x` and `segment`."""
-        return cls(header["x"], header["segment"], header.get("kind"), header.get("triangles"))
-
-    def header(self) -> dict[str, Any]:
-        """Return the entries that `from_header` reads."""
-        return {name: getattr(self, name) for name in ("x", "segment", "kind", "triangles")}
-
-    def places(self, bins: Bins) -> IntArray:
-        """Return the stored column of each of `bins`, or −1 where there is not exactly one."""
-        other = StoredBins.of(bins)
-        labels = [(self.segment.astype(str), other.segment.astype(str)), (self.kind, other.kind)]
-        positions = [(self.x, other.x)]
-        if self.triangles is not None and other.triangles is not None:
-            positions += zip(self.triangles.T, other.triangles.T, strict=True)
-
-        def same(rows: Any) -> Any:
-            """Compare all stored columns with the given `rows` of the other bins."""
-            named = np.any([ours == theirs[rows] for ours, theirs in labels], axis=0)
-            near = [np.isclose(theirs[rows], ours, rtol=1e-6, atol=0) for ours, theirs in positions]
-            return named & np.all(near, axis=0)
-
-        if len(bins) == len(self) and same(slice(None)).all():
-            return np.arange(len(self))
-        found = [np.flatnonzero(same(row)) for row in range(len(bins))]
-        return np.array([columns[0] if len(columns) == 1 else -1 for columns in found])
+        """Wrap some bins."""
+        return cls(bins)

@@ -59,6 +59,9 @@ fiducial_hubble: null
 window: null
 wide_angle: null
 
+# false leaves out a window's template columns, such as DESI's rotation. null marginalises them.
+window_templates: null
+
 # In place of a window: the side in Mpc/h of the periodic box that was measured. The model is then
 # averaged over the box's own modes, with the line of sight along an axis.
 box_size: null

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cobaya_shrinkage.measurement.statistic import bins_of, counted
+from cobaya_shrinkage.measurement.statistic import counted
 from cobaya_shrinkage.readers.axis import Axis
 from cobaya_shrinkage.readers.names import CONVENTIONS, multipole_of
-from cobaya_shrinkage.statistics import STATISTICS, Bins
 
 # For each segment in use, the least and greatest scale that is kept.
 Ranges = Mapping[str, tuple[float, float]]
@@ -85,10 +84,7 @@ def inside(axis: Axis, ranges: Ranges) -> NDArray[np.bool_]:
     for segment in ranges.keys() & axis.segments.keys():
         low[axis.segments[segment]], high[axis.segments[segment]] = ranges[segment]
     slack = _ROUNDING * np.abs([low, high])
-    kinds = (STATISTICS.get(name, Bins) for name in axis.groups("statistic"))
-    has_own_rule = any(kind.within is not Bins.within for kind in kinds)
-    bins = bins_of(axis)[0] if has_own_rule else Bins(counted(axis).x)
-    return bins.within(low - slack[0], high + slack[1])
+    return counted(axis).within(low - slack[0], high + slack[1])
 
 
 def mask_of(mask: NDArray[Any], stages: Sequence[NDArray[np.bool_]]) -> NDArray[np.bool_]:

@@ -44,7 +44,7 @@ def load_multipoles(
         inputs.note("z", f"the data's file says {z:g}, and {files.z or z:g} is used")
     window, templates = window_of(inputs, files, loaded.matrices.get("window"), grid)
     found = measure_spectrum(inputs, loaded, grid, values)
-    if templates is not None and not presumed:
+    if templates is not None and not presumed and files.window_templates is not False:
         added = templates if found.added is None else found.added + templates
         found = replace(found, added=added, templates_added=templates)
     return replace(found, window=window, z=z if files.z is None else files.z)
@@ -143,9 +143,9 @@ def _located(axis: Axis, k: Array | None, own: Axis | None) -> Axis:
             )
         return axis
     if own is not None and own.is_located:
-        spectrum, given = own.take(own["statistic"] != BAO), Axis({"x": np.unique(k)})
+        spectrum, given = own.take(own["statistic"] != BAO), Axis.of({"x": np.unique(k)})
         for entries in spectrum.segments.values():
-            if (match(Axis({"x": spectrum.x[entries]}), given) < 0).any():
+            if (match(Axis.of({"x": spectrum.x[entries]}), given) < 0).any():
                 raise ValueError("it states other wavenumbers than `k`. Remove `k`.")
         return axis
     spread = axis_of({"x": k}, len(axis))

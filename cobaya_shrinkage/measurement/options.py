@@ -132,6 +132,7 @@ class MultipoleFiles(Files):
     wide_angle: str | Literal[False] | None = option(
         checks.file_or_false, "a matrix that acts before the window"
     )
+    window_templates: bool | None = option(flag, "whether to marginalise a window's templates")
     window_k: Numbers | None = option(_numbers, "the theory k of a bare window's columns")
     window_ells: tuple[int, ...] | None = option(
         checks.list_of(integer, unique=True), "the multipoles of a bare window's columns"
@@ -162,5 +163,6 @@ class AnyFiles(VectorFiles, MultipoleFiles):
 
 
 # What a covariance can depend on: every option but those that only a model needs.
-_FOR_MODELS = ("z", "window", "wide_angle", "window_k", "window_ells", "window_ells_out")
-READ_OPTIONS = {item.name: item for item in fields(AnyFiles) if item.name not in _FOR_MODELS}
+READ_OPTIONS = {
+    item.name: item for item in fields(AnyFiles) if not item.name.startswith(("z", "wi"))
+}

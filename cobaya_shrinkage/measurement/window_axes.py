@@ -33,8 +33,8 @@ def require_axes(files: MultipoleFiles, name: str, window: Matrix, wide: Matrix 
 
 def is_grid_of(k: Array, theory: Axis) -> bool:
     """Say whether `k` is the grid of a window's theory."""
-    first = Axis({"x": theory.x[next(iter(theory.segments.values()))]})
-    return k.size == len(first) and bool((match(Axis({"x": k}), first) >= 0).all())
+    first = Axis.of({"x": theory.x[next(iter(theory.segments.values()))]})
+    return k.size == len(first) and bool((match(Axis.of({"x": k}), first) >= 0).all())
 
 
 def with_wide_angle(

@@ -39,7 +39,7 @@ def is_spectrum(name: str, raw: bytes) -> bool:
 
 def _axis(k: Array, edges: Array, ells: tuple[int, ...]) -> Axis:
     ell = np.repeat(ells, k.size)
-    axis = Axis({"x": np.tile(k, len(ells)), "edges": np.tile(edges, (len(ells), 1))})
+    axis = Axis.of({"x": np.tile(k, len(ells)), "edges": np.tile(edges, (len(ells), 1))})
     return axis.having(segment=ell, label=ell, ell=ell, statistic=SPECTRUM)
 
 

@@ -17,7 +17,7 @@ from cobaya_shrinkage.support import cache
 _WORTH_CACHING = 100_000
 # Up to this size, an array is read faster from JSON than as a member of the cache's archive.
 _SHORT = 400
-_CLASSES = {kind.__name__: kind for kind in (Arrays, Axis, Described, Matrix, Vectors)}
+_CLASSES = {kind.__name__: kind for kind in (Arrays, Described, Matrix, Vectors)}
 
 T = TypeVar("T")
 
@@ -64,6 +64,8 @@ def cached(key: str, work: Callable[[], T]) -> T:
     arrays: Named = {}
 
     def encode(item: Any) -> dict[str, Any]:
+        if isinstance(item, Axis):
+            return {".bins": item.coordinates}
         if not isinstance(item, np.ndarray):
             state = {field.name: getattr(item, field.name) for field in fields(item)}
             return {".class": type(item).__name__, **state}
@@ -79,6 +81,8 @@ def cached(key: str, work: Callable[[], T]) -> T:
     def decode(item: dict[str, Any]) -> Any:
         if ".class" in item:
             return _CLASSES[item.pop(".class")](**item)
+        if ".bins" in item:
+            return Axis.of(item[".bins"])
         if ".list" in item:
             return np.array(item[".list"], item["dtype"])
         return stored[item[".array"]] if ".array" in item else item

@@ -91,7 +91,7 @@ def _axis(points: list[Any]) -> Axis:
         scale = next((tag for tag in _SCALES if tag in points[entries[0]].tags), None)
         x = [points[place].tags[scale] if scale else n for n, place in enumerate(entries)]
         name = f"{segment[0]}/{'-'.join(segment[1])}"
-        part = Axis({"x": np.array(x, dtype=float)}).having(segment=name, label=name)
+        part = Axis.of({"x": np.array(x, dtype=float)}).having(segment=name, label=name)
         if scale == "ell" and segment in fields:
             first, second = fields[segment]
             part = part.having(statistic="angular_spectra", first=first, second=second)

@@ -2,16 +2,11 @@
 
 from cobaya_shrinkage.statistics.angular import AngularBins
 from cobaya_shrinkage.statistics.bispectrum import TriangleBins
+from cobaya_shrinkage.statistics.catalogue import STATISTICS
 from cobaya_shrinkage.statistics.correlation import CorrelationBins
 from cobaya_shrinkage.statistics.generic import Bins
 from cobaya_shrinkage.statistics.joint import JointBins
 from cobaya_shrinkage.statistics.power import MultipoleBins
-
-# The values of the option `statistic`.
-STATISTICS: dict[str, type[Bins]] = {
-    kind.statistic: kind
-    for kind in (Bins, MultipoleBins, CorrelationBins, TriangleBins, AngularBins)
-}
 
 __all__ = [
     "STATISTICS",

@@ -1,15 +1,18 @@
-"""A vector that is made of several statistics."""
+"""A vector that is made of several statistics: its bins, and the covariance between them."""
 
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import linalg
 
-from cobaya_shrinkage.statistics.covariances.fit import PhysicalFit, fit_physical
-from cobaya_shrinkage.statistics.covariances.joint import JointCovariance
-from cobaya_shrinkage.statistics.generic import Bins
-from cobaya_shrinkage.support.arrays import Array, IntArray
+from cobaya_shrinkage.statistics.generic import Bins, coordinate
+from cobaya_shrinkage.statistics.physical import MU, SHARED_K, Physical, Values
+from cobaya_shrinkage.statistics.scoring import PhysicalFit, fit_physical
+from cobaya_shrinkage.support.arrays import Array, Flags, IntArray
+
+# Each block's share of the damping between a field and its reconstruction, in Mpc/h.
+_DAMPING = 3.0
 
 
 class JointBins(Bins):
@@ -38,13 +41,15 @@ class JointBins(Bins):
                 "`{'pk': MultipoleBins(k, ell), 'bk': TriangleBins(triangles)}`."
             )
         self.blocks = {str(name): bins for name, bins in blocks.items()}
-        self.block = np.repeat(list(self.blocks), [len(bins) for bins in parts])
         segments = [
             name if len(set(bins.segment)) == 1 else f"{name} {label}"
             for name, bins in self.blocks.items()
             for label in bins.segment
         ]
-        super().__init__(np.concatenate([bins.x for bins in parts]), segments)
+        self.coordinates = Bins.join(parts).coordinates
+        self._state(segment=segments, block=np.repeat([*self.blocks], [*map(len, parts)]))
+
+    block = coordinate("block")
 
     def columns(self, name: str) -> IntArray:
         """Return the places in the vector of one block's columns."""
@@ -57,7 +62,7 @@ class JointBins(Bins):
             places[self.columns(name)] = np.arange(len(bins))
         return places
 
-    def take(self, columns: IntArray) -> Self:
+    def take(self, columns: IntArray | Flags) -> Self:
         """Return the bins of the given columns, in that order. A block may drop out."""
         taken, places = super().take(columns), self._places()[columns]
         taken.blocks = {
@@ -66,15 +71,6 @@ class JointBins(Bins):
             if name in taken.block
         }
         return taken
-
-    def within(self, low: Array | float, high: Array | float) -> NDArray[np.bool_]:
-        """Return which columns a scale cut keeps, each by its own block's rule."""
-        kept = np.empty(len(self), dtype=bool)
-        ends = np.broadcast_to(low, len(self)), np.broadcast_to(high, len(self))
-        for name, bins in self.blocks.items():
-            columns = self.columns(name)
-            kept[columns] = bins.within(ends[0][columns], ends[1][columns])
-        return kept
 
     def physical(self, mocks: Array) -> PhysicalFit:
         """Return each block's own covariance, with those between them. All must be `modelled`."""
@@ -86,11 +82,65 @@ class JointBins(Bins):
         return fit_physical(JointCovariance(fits, places), mocks, sum(fit.n_fitted for fit in fits))
 
     @property
-    def modelled(self) -> NDArray[np.bool_]:
+    def modelled(self) -> Flags:
         """Which columns belong to a statistic that has a `physical` covariance."""
         return np.isin(self.block, [n for n, bins in self.blocks.items() if bins.modelled.any()])
 
-    def label(self, column: int) -> str:
+    def label(self, column: Any) -> str:
         """Name a column for a message."""
         name = self.block[column]
         return f"{name}: {self.blocks[name].label(self._places()[column])}"
+
+
+class JointCovariance(Physical):
+    """Each block's own covariance, and between two blocks that of the modes which they share.
+
+    A mode counts with r exp(−k²Σ²/2), where Σ grows along the line of sight. r is one for the same
+    galaxies and zero for separate volumes, and Σ is zero unless one field is reconstructed.
+    """
+
+    name = "joint"
+
+    def __init__(self, blocks: Sequence[PhysicalFit], places: Sequence[IntArray]) -> None:
+        self.places, d = places, sum(len(place) for place in places)
+        self.own, self.rank = np.zeros((d, d)), np.empty(d)
+        self.modes, self.block = np.zeros((d, MU.size, SHARED_K.size)), np.empty(d, dtype=int)
+        self.shapes = [fit.coherent for fit in blocks]
+        for index, (fit, place) in enumerate(zip(blocks, places, strict=True)):
+            self.own[np.ix_(place, place)], self.block[place] = fit.covariance, index
+            self.rank[place] = np.argsort(np.argsort(fit.model.rank)) / len(place)
+            if (response := fit.model.response(fit.values, np.arange(len(place)))) is not None:
+                self.modes[place] = response * np.sqrt(fit.amplitude)
+        # Two statistics most often measure one sample, and two of a kind two samples.
+        names = np.array([fit.model.name for fit in blocks])
+        self.pairs = np.tril_indices(len(blocks), -1)
+        self.centre = 1.0 * (names[self.pairs[0]] != names[self.pairs[1]])
+        self.priors = {
+            "shared": np.full(self.centre.size, 0.7),
+            "damping": np.full(len(blocks), 0.7),
+            "depth": 0.4,
+        }
+
+    def _loadings(self, values: Values) -> Array:
+        """Return the Cholesky factor of the blocks' r, from partial correlations."""
+        partial = np.eye(len(self.places))
+        partial[self.pairs] = np.tanh(self.centre + values["shared"])
+        left = np.cumprod(np.sqrt(1 - partial**2), axis=1)
+        return partial * np.column_stack([np.ones(len(left)), left[:, :-1]])
+
+    def covariance(self, values: Values, columns: IntArray) -> Array:
+        """Return the covariance; see `Physical`."""
+        block, loadings = self.block[columns], self._loadings(values)
+        reach = np.outer(np.exp((0.5 + values["depth"]) * MU**2), SHARED_K) ** 2
+        damping = np.exp(np.multiply.outer((_DAMPING * np.exp(values["damping"])) ** 2, -reach / 2))
+        modes = (self.modes[columns] * damping[block]).reshape(len(columns), -1)
+        between = loadings @ loadings.T - np.eye(len(loadings))
+        return self.own[np.ix_(columns, columns)] + modes @ modes.T * between[np.ix_(block, block)]
+
+    def coherent(self, values: Values) -> Array:
+        """Return each block's fluctuations, with the amplitudes correlated as the modes are."""
+        amplitude = np.concatenate([shapes[:, 0] for shapes in self.shapes])
+        others = linalg.block_diag(*(shapes[:, 1:] for shapes in self.shapes))
+        back = np.argsort(np.concatenate(self.places))
+        loadings = self._loadings(values)[self.block]
+        return np.column_stack([amplitude[back, None] * loadings, others[back]])

@@ -30,7 +30,7 @@ def test_a_joint_vector_can_be_taken_in_any_order():
 
 
 def test_other_names_of_the_segments_leave_the_physics_alone():
-    named = CorrelationBins([10, 10], [0, 2]).named(["mono", "quad"])
+    named = CorrelationBins([10, 10], [0, 2]).having(segment=["mono", "quad"])
     assert named.segment.tolist() == ["mono", "quad"]
     assert named.take(np.array([1])).ell.tolist() == [2]
 

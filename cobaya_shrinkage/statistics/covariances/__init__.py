@@ -1,1 +1,1 @@
-"""Each statistic's physical covariance, with the few numbers that only the mocks can tell."""
+from cobaya_shrinkage.statistics import bispectrum, correlation, power  # noqa: D104, F401

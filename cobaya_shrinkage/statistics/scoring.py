@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cobaya_shrinkage.statistics.covariances.physical import NoTargetError, Physical, Values
+from cobaya_shrinkage.statistics.physical import NoTargetError, Physical, Values
 from cobaya_shrinkage.support.arrays import Array, IntArray
 from cobaya_shrinkage.support.linalg import NotPositiveDefiniteError, cholesky, whitener
 
