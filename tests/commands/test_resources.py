@@ -80,9 +80,10 @@ def test_20000_bins_under_a_4_gb_cap_are_refused_in_one_line(folder):
     assert status == "1"
 
 
-def test_a_killed_worker_gives_the_way_out(monkeypatch, capsys):
+@pytest.mark.parametrize("error", [MemoryError, BrokenExecutor])
+def test_a_failed_allocation_or_a_killed_worker_gives_the_way_out(error, monkeypatch, capsys):
     def killed(**options):
-        raise BrokenExecutor
+        raise error
 
     monkeypatch.setattr("cobaya_shrinkage.compare", killed)
     assert main(["compare", "run.yaml", "-o", "out"]) == 1
@@ -93,10 +94,8 @@ def test_a_killed_worker_gives_the_way_out(monkeypatch, capsys):
     ("line", "file"), [("0::", "job/memory.max"), ("4:memory:", "memory/job/memory.limit_in_bytes")]
 )
 def test_a_jobs_cap_is_found_before_the_system_kills_it(line, file, folder, monkeypatch):
-    for name, text in {
-        "proc/self/cgroup": f"{line}/job/step",
-        f"sys/fs/cgroup/{file}": 2**30,
-    }.items():
+    files = {"proc/self/cgroup": f"{line}/job/step", f"sys/fs/cgroup/{file}": 2**30}
+    for name, text in files.items():
         (folder / name).parent.mkdir(parents=True)
         (folder / name).write_text(f"{text}\n")
     monkeypatch.setattr(memory._group_caps, "__defaults__", (folder,))
