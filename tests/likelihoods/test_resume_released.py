@@ -1,4 +1,9 @@
-"""Chains that version 0.1 started go on under the posterior that they began with."""
+"""Chains that a release started go on under the posterior that they began with.
+
+Each chain in `stored/` is the output of `cobaya-run NAME.yaml`. Version 0.1 ran `kaiser`,
+`one_loop`, `bare` and `doubled`; 0.2 ran `plain`, `template`, `emulated` and `named`. All their
+data are synthetic.
+"""
 
 import shutil
 from pathlib import Path
@@ -10,7 +15,7 @@ from cobaya.log import LoggedError
 from cobaya.run import run
 from runs import loglike, model_of, only
 
-from cobaya_shrinkage.analysis.record import read_record
+from cobaya_shrinkage import Estimate
 
 DEMO = "cobaya_shrinkage.Demo"
 
@@ -27,11 +32,11 @@ def resume(source, length, options=None, **flags):
     return run(source, resume=True, override=override, **flags)[1].model
 
 
-@pytest.mark.parametrize("name", ["kaiser", "one_loop"])
+@pytest.mark.parametrize("name", ["kaiser", "one_loop", "plain", "template", "emulated"])
 @pytest.mark.parametrize("endings", [(".yaml", ""), ("", ".yaml")])
 def test_old_and_new_rows_follow_one_posterior(name, endings, stored):
     before = Path(f"{name}.1.txt").read_bytes()
-    estimate = read_record(Path(f"{name}.Demo.estimate.npz")).estimate
+    estimate = Estimate.load(next(Path().glob(f"{name}.*.estimate.npz")))
     for ending, length in zip(endings, (16, 20), strict=True):
         model = resume(name + ending, length)
     assert np.array_equal(only(model).estimate.covariance, estimate.covariance)
