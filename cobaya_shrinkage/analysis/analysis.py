@@ -7,21 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from cobaya_shrinkage.analysis.method import Method
 from cobaya_shrinkage.analysis.record import Record
-from cobaya_shrinkage.estimators import checks
-from cobaya_shrinkage.estimators.build import (
-    ANALYTICAL_WARNING,
-    build,
-    checked_approximate,
-    checked_target,
-)
+from cobaya_shrinkage.estimators.build import build, checked_target, prepare
 from cobaya_shrinkage.estimators.contract import Request
-from cobaya_shrinkage.estimators.guard import guard, guard_request
-from cobaya_shrinkage.estimators.resampling import as_mocks
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.sample import pseudo_mocks
-from cobaya_shrinkage.estimators.stored_bins import StoredBins
+from cobaya_shrinkage.estimators.stored_bins import places
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR, ESTIMATORS
 from cobaya_shrinkage.forms.density import Density, LinearPrior
 from cobaya_shrinkage.forms.family import Form
@@ -201,9 +193,9 @@ def _check_order(finished: Estimate, bins: Bins) -> None:
     """Refuse a chain's stored estimate if its files are now read into other columns."""
     if finished.bins is None:
         return
-    places = StoredBins.of(finished.bins).places(bins)
+    found = places(finished.bins, bins)
     # A bin that is not found may only be described better than its record could.
-    if len(bins) != finished.n_bins or ((places >= 0) & (places != np.arange(len(bins)))).any():
+    if len(bins) != finished.n_bins or ((found >= 0) & (found != np.arange(len(bins)))).any():
         raise ValueError(
             "Cannot resume: this release reads the files into other columns, or in another order, "
             "than the one that started the chain. Resume it with that release, or start a new "
@@ -228,42 +220,26 @@ def analyse(
         The estimate of an earlier run on the same input, to keep bit for bit. Its mocks are not
         guarded again, so that a later release's guard never strands a chain.
     """
+    mocks, bins, d = measurement.mocks, measurement.bins, len(measurement.data)
     name, notes = method.estimator or DEFAULT_ESTIMATOR, []
-    warnings: list[str] = []
-    bins, d = measurement.bins, len(measurement.data)
+    target = measurement.target if method.target_file else method.target
+    approximate, guarded = measurement.approximate_mocks, ["mocks", "approximate_mocks"]
+    fiducial = None if around is None else around.vector
+    directions = None if around is None or not len(around.directions) else around.directions
     if finished is not None:
         _check_order(finished, bins)
-    fiducial = None if around is None else around.vector
-    given = None if measurement.mocks is not None else _given_covariance(measurement, method)
-    if given is not None and given.noise == "none":
-        name = "sample"
-    method = replace(method, estimator=name)
-    target = measurement.target if method.target_file else method.target
-    target = checked_target(name, target, d)
-    approximate = checked_approximate(
-        name, measurement.approximate_mocks, bins, d, measurement.approximate_ids
-    )
-
-    if given is None:
-        mocks = checks.checked_mocks(measurement.mocks, bins, measurement.mock_ids)
-        mocks = as_mocks(mocks, method.resampling)
-    elif name == "sample":
-        return Analysis(measurement, method, given.scaled(method.covariance_scale))
-    else:
-        mocks = pseudo_mocks(given.covariance, int(given.n_mocks), fiducial, method.seed)
+    if mocks is None:
+        matrix = _given_covariance(measurement, method)
+        if matrix.noise == "none" or name == "sample":
+            checked_target("sample", target, approximate, d)
+            method = replace(method, estimator="sample")
+            return Analysis(measurement, method, matrix.scaled(method.covariance_scale))
+        mocks = pseudo_mocks(matrix.covariance, int(matrix.n_mocks), fiducial, method.seed)
         notes.append("The estimator ran on seeded pseudo-mocks with exactly the given covariance.")
-    if method.target == "analytical":
-        warnings.append(ANALYTICAL_WARNING)
-    directions = None if around is None or not len(around.directions) else around.directions
-    request = Request(
-        mocks, bins, target, directions, fiducial, method.seed, approximate=approximate
-    )
-    if finished is None:
-        ids = measurement.mock_ids, measurement.approximate_ids
-        if given is None:
-            warnings += guard_request(request, method.allow, method.resampling, *ids)
-        elif approximate is not None:
-            warnings += guard(approximate, ids[1], method.allow, "approximate_mocks")
-        finished = build(name, request, method.standardize).scaled(method.covariance_scale)
-    warnings += finished.warnings
-    return Analysis(measurement, method, finished, request, tuple(notes), tuple(warnings))
+        guarded.remove("mocks")
+    method = replace(method, estimator=name)
+    given = Request(mocks, bins, target, directions, fiducial, approximate=approximate)
+    ids = measurement.mock_ids, measurement.approximate_ids
+    request, found = prepare(given, method, *ids, () if finished else guarded)
+    fit = finished or build(name, request, method.standardize).scaled(method.covariance_scale)
+    return Analysis(measurement, method, fit, request, tuple(notes), (*found, *fit.warnings))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from cobaya_shrinkage.estimators.allow import STOPS
+from cobaya_shrinkage.estimators.method import GUARD_STOPS
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR, ESTIMATORS
 from cobaya_shrinkage.measurement.options import READ_OPTIONS
 
@@ -15,7 +15,7 @@ _METHOD = {
     "standardize": "whether to work on unit-variance columns: true or false",
     "resampling": "jackknife, if the mocks are leave-one-out measurements",
     "covariance_scale": "a factor on the estimate: V_mock / V_data",
-    "allow": f"the checks on the mocks to skip: {', '.join(STOPS[:2])}",
+    "allow": f"the checks on the mocks to skip: {', '.join(GUARD_STOPS)}",
     "seed": "the seed of NERCOME's draws",
     "likelihood_form": "the form that a stored estimate asks for when it is given back",
     "n_parameters": "the number of fitted parameters, for the percival form",

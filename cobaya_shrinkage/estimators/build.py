@@ -1,18 +1,18 @@
-"""From mocks, or from their sample covariance, to an `Estimate`."""
+"""The one way from mocks to an `Estimate`: `prepare`, and then `build`."""
 
 import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cobaya_shrinkage.estimators import checks
-from cobaya_shrinkage.estimators.allow import checked_allow
 from cobaya_shrinkage.estimators.contract import Request, Result
-from cobaya_shrinkage.estimators.guard import guard_request
-from cobaya_shrinkage.estimators.resampling import as_mocks, checked_resampling
+from cobaya_shrinkage.estimators.guard import guard, guard_overlap
+from cobaya_shrinkage.estimators.method import Method
+from cobaya_shrinkage.estimators.resampling import as_mocks
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR, ESTIMATORS, Estimator
 from cobaya_shrinkage.estimators.targets import fixed_target, weight_warnings
@@ -26,23 +26,25 @@ from cobaya_shrinkage.support.linalg import (
     threads_for,
 )
 
-ANALYTICAL_WARNING = (
+_ANALYTICAL_WARNING = (
     "The `analytical` target is the paper's, and has no shot noise: on BOSS it is 11 to 400 times "
     "too small, and the error bars come out too tight. Use `target: gaussian` unless you are "
     "reproducing the paper."
 )
-_WITH_TARGETS = ", ".join(name for name, line in ESTIMATORS.items() if line.targets)
 
 
-def checked_target(name: str, target: str | ArrayLike | None, n_bins: int) -> str | Array | None:
+def checked_target(name: str, target: Any, approximate: Any, n_bins: int) -> str | Array | None:
     """Return the target that estimator `name` will use: a name, a matrix or None."""
     estimator = ESTIMATORS[name]
+    if not estimator.targets and (target is not None or approximate is not None):
+        option = "approximate_mocks" if target is None else "target"
+        others = ", ".join(other for other, line in ESTIMATORS.items() if line.targets)
+        raise ValueError(
+            f"`estimator: {name}` has no target, so it cannot use `{option}`. Unset that, or use "
+            f"{others}."
+        )
     if target is None:
         return estimator.default_target
-    if not estimator.targets:
-        raise ValueError(
-            f"`estimator: {name}` has no target. Unset `target`, or use {_WITH_TARGETS}."
-        )
     if isinstance(target, str):
         return validation.choice("target", target, estimator.targets)
     matrix = symmetric(checks.real_array("target", target), n_bins, "The `target`")
@@ -50,22 +52,50 @@ def checked_target(name: str, target: str | ArrayLike | None, n_bins: int) -> st
     return matrix
 
 
-def checked_approximate(
-    name: str, values: ArrayLike | None, bins: Bins | None, n_bins: int, ids: IntArray | None = None
-) -> Array | None:
-    """Return the approximate mocks as estimator `name` takes them, if there are any."""
-    if values is None:
-        return None
-    if not ESTIMATORS[name].targets:
-        raise ValueError(
-            f"`estimator: {name}` has no target, so it cannot use `approximate_mocks`. Unset "
-            f"them, or use {_WITH_TARGETS}."
-        )
-    rows = checks.rows_of("approximate_mocks", values, n_bins)
-    try:
-        return checks.checked_mocks(rows, bins, ids)
-    except ValueError as error:
-        raise ValueError(f"`approximate_mocks`: {error}") from None
+def prepare(
+    given: Request,
+    method: Method,
+    ids: IntArray | None = None,
+    approximate_ids: IntArray | None = None,
+    guarded: Collection[str] = ("mocks", "approximate_mocks"),
+) -> tuple[Request, list[str]]:
+    """Return the request that an estimator can take, and the warnings on it.
+
+    Parameters
+    ----------
+    given : Request
+        With its arrays as the user gave them.
+    method : Method
+    ids, approximate_ids : ndarray, optional
+        The numbers of the two sets of mocks. Without them, messages name rows.
+    guarded : collection of str
+        The sets that go through the guard.
+    """
+    bins, allow, name = given.bins, method.allow, method.estimator or DEFAULT_ESTIMATOR
+    mocks = as_mocks(checks.checked_mocks(given.mocks, bins, ids), method.resampling)
+    d = mocks.shape[1]
+    target = checked_target(name, given.target, given.approximate, d)
+    directions, fiducial = (
+        None if value is None else checks.finite_rows(key, value, d)
+        for key, value in (("directions", given.directions), ("fiducial", given.fiducial))
+    )
+    found = [_ANALYTICAL_WARNING] if method.target == "analytical" else []
+    if "mocks" in guarded:
+        found += guard(mocks, ids, allow, bins, method.resampling or "mocks")
+    if (approximate := given.approximate) is not None:
+        approximate = checks.rows_of("approximate_mocks", approximate, d)
+        try:
+            approximate = checks.checked_mocks(approximate, bins, approximate_ids)
+            if "approximate_mocks" in guarded:
+                more = guard(approximate, approximate_ids, allow, bins, "approximate_mocks")
+                found += [f"`approximate_mocks`: {line}" for line in more]
+        except ValueError as error:
+            raise ValueError(f"`approximate_mocks`: {error}") from None
+        if "mocks" in guarded:
+            guard_overlap(mocks, approximate, allow)
+    checked = replace(given, mocks=mocks, target=target, seed=method.seed, approximate=approximate)
+    fiducial = None if fiducial is None else fiducial[0]
+    return replace(checked, directions=directions, fiducial=fiducial), found
 
 
 def _standardized(estimator: Estimator, request: Request) -> Result:
@@ -187,37 +217,13 @@ def estimate(
         )
     if split is not None and name != "nercome":
         raise ValueError(f"`split` belongs to `nercome`, not to `{name}`. Leave it out.")
-    allow = checked_allow(allow)
-    mocks = as_mocks(checks.checked_mocks(mocks, bins), checked_resampling(resampling))
-    d = mocks.shape[1]
-    vectors = {
-        key: checks.finite_rows(key, value, d)
-        for key, value in (("directions", directions), ("fiducial", fiducial))
-        if value is not None
-    }
-    request = Request(
-        mocks,
-        bins,
-        checked_target(name, target, d),
-        vectors.get("directions"),
-        vectors["fiducial"][0] if "fiducial" in vectors else None,
-        validation.integer("seed", seed),
-        None if split is None else validation.integer("split", split),
-        validation.integer("draws", draws, 1),
-        checked_approximate(name, approximate_mocks, bins, d),
-    )
-    if standardize is not None:
-        standardize = validation.flag("standardize", standardize)
-    found = guard_request(request, allow, resampling)
-    method: dict[str, object] = {
-        "standardize": standardize,
-        "seed": request.seed,
-        "resampling": resampling,
-    }
-    method |= {"target": target if isinstance(target, str) else None, "allow": allow}
-    fit = build(name, request, standardize, {"method": method})
+    split = None if split is None else validation.integer("split", split)
+    draws = validation.integer("draws", draws, 1)
+    options: dict[str, Any] = {"seed": seed, "allow": allow, "resampling": resampling}
+    method = Method(name, target if isinstance(target, str) else None, standardize, **options)
+    given: Any = mocks, bins, target, directions, fiducial, seed, split, draws, approximate_mocks
+    request, found = prepare(Request(*given), method)
+    fit = build(name, request, method.standardize, {"method": asdict(method)})
     for message in (*found, *fit.warnings):
         warnings.warn(message, stacklevel=2)
-    if isinstance(target, str) and target == "analytical":
-        warnings.warn(ANALYTICAL_WARNING, stacklevel=2)
     return fit

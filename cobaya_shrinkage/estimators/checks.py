@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from cobaya_shrinkage.readers import limits
 from cobaya_shrinkage.statistics import Bins
+from cobaya_shrinkage.support import memory
 from cobaya_shrinkage.support.arrays import Array, IntArray
 from cobaya_shrinkage.support.linalg import equal_rows
 
@@ -56,6 +57,7 @@ def checked_mocks(values: Any, bins: Bins | None, mock_ids: IntArray | None = No
     if bins is not None:
         mocks = rows_of("mocks", mocks, len(bins))
     limits.check_bins(mocks.shape[1])
+    memory.check_room(mocks.shape[1])
     limits.check_mocks(len(mocks))
     mocks = np.ascontiguousarray(mocks).view()
     mocks.flags.writeable = False

@@ -28,7 +28,7 @@ def unused(option: str, share: float) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """Checked input to an estimator.
+    """The input to an estimator, as `build.prepare` has checked it.
 
     Attributes
     ----------
@@ -46,6 +46,8 @@ class Request:
         The seed of any random choice, and NERCOME's settings.
     approximate : ndarray of shape (N, d), or None
         A second, larger and less accurate set of mocks, checked as `mocks` is.
+    kept : dict
+        What is costly and does not depend on `mocks`. The copies that `replace` makes share it.
     """
 
     mocks: Array
@@ -57,6 +59,7 @@ class Request:
     split: int | None = None
     draws: int = 1000
     approximate: Array | None = None
+    kept: dict[bytes, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

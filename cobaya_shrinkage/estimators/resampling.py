@@ -1,18 +1,8 @@
 """Resampled measurements of one survey, made to scatter as independent mocks would."""
 
-from typing import Any
-
 import numpy as np
 
-from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
-
-
-def checked_resampling(value: Any) -> str | None:
-    """Return the option `resampling`, if it is a known one."""
-    if value is None:
-        return None
-    return validation.choice("resampling", value, ["jackknife"], ", or leave it unset")
 
 
 def as_mocks(measurements: Array, resampling: str | None) -> Array:

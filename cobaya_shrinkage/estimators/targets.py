@@ -11,13 +11,13 @@ from cobaya_shrinkage.estimators.contract import NO_WEIGHT, Request, unused
 from cobaya_shrinkage.estimators.empirical_bayes import Approximate
 from cobaya_shrinkage.estimators.sample import centred
 from cobaya_shrinkage.statistics import Bins, MultipoleBins
-from cobaya_shrinkage.statistics.covariances.physical import (
+from cobaya_shrinkage.statistics.physical import (
     MU_WEIGHTS,
     NO_PHYSICS,
     NoTargetError,
     polynomials,
 )
-from cobaya_shrinkage.statistics.covariances.power import multipole_at_each_k
+from cobaya_shrinkage.statistics.power import multipole_at_each_k
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.linalg import cholesky
 

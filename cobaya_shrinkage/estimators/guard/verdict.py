@@ -1,20 +1,17 @@
 """The guard's tests in their order, and the stop or the warnings that follow."""
 
 from collections.abc import Collection, Iterator
-from typing import Literal
 
 import numpy as np
 
-from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.guard.dependence import find_dependence, spoils
 from cobaya_shrinkage.estimators.guard.finding import HARMFUL, Finding, Names
 from cobaya_shrinkage.estimators.guard.mixture import find_mixture
 from cobaya_shrinkage.estimators.guard.modes import Modes
 from cobaya_shrinkage.estimators.guard.outliers import find_outliers
+from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array, IntArray
 from cobaya_shrinkage.support.linalg import equal_rows, threads_for
-
-Role = Literal["mocks", "approximate_mocks", "jackknife"]
 
 LEAST_MOCKS = 5
 # Dependence shows in any bins, so more than these would add only to the cost.
@@ -109,7 +106,7 @@ def inspect(
     return [finding for finding in findings if finding.kind not in allow]
 
 
-def _way_out(finding: Finding, ids: IntArray | None, role: Role) -> str:
+def _way_out(finding: Finding, ids: IntArray | None, role: str) -> str:
     if role == "jackknife":
         return "Check those regions' measurements: a jackknife can leave none out"
     if ids is not None and 0 < len(finding.rows) <= 100:
@@ -119,42 +116,36 @@ def _way_out(finding: Finding, ids: IntArray | None, role: Role) -> str:
 
 
 def guard(
-    mocks: Array, ids: IntArray | None = None, allow: Collection[str] = (), role: Role = "mocks"
+    mocks: Array,
+    ids: IntArray | None = None,
+    allow: Collection[str] = (),
+    bins: Bins | None = None,
+    role: str = "mocks",
 ) -> list[str]:
     """Stop at what would spoil the error bars, and return warnings that name the rest.
 
-    The parameters are those of `inspect`; `role` says which way out the messages offer.
+    The first parameters are those of `inspect`. `role` settles the way out that the messages
+    offer: it is the option that holds the mocks, or their `resampling`.
     """
-    prefix = "`approximate_mocks`: " if role == "approximate_mocks" else ""
-    findings = inspect(mocks, ids, allow)
-    for finding in findings:
+    order = slice(None) if bins is None else np.lexsort((bins.x, bins.segment.astype(str)))
+    warnings = []
+    for finding in inspect(mocks[:, order], ids, allow):
+        way_out, lifted = _way_out(finding, ids, role), f"`allow: [{finding.kind}]`"
         if finding.stops:
             raise ValueError(
-                f"{prefix}{finding.message} That would spoil the error bars. "
-                f"{_way_out(finding, ids, role)}, or go on as they are with "
-                f"`allow: [{finding.kind}]`."
+                f"{finding.message} That would spoil the error bars. {way_out}, or go on as they "
+                f"are with {lifted}."
             )
-    return [
-        f"{prefix}{finding.message} That should move the error bars little, and nothing was "
-        f"dropped. {_way_out(finding, ids, role)}, or silence this with `allow: [{finding.kind}]`."
-        for finding in findings
-        if not finding.trifling
-    ]
+        if not finding.trifling:
+            warnings.append(
+                f"{finding.message} That should move the error bars little, and nothing was "
+                f"dropped. {way_out}, or silence this with {lifted}."
+            )
+    return warnings
 
 
-def guard_request(
-    request: Request,
-    allow: Collection[str],
-    resampling: str | None,
-    ids: IntArray | None = None,
-    approximate_ids: IntArray | None = None,
-) -> list[str]:
-    """Guard both of a request's sets, which must also be independent of each other."""
-    mocks, approximate, bins = request.mocks, request.approximate, request.bins
-    order = slice(None) if bins is None else np.lexsort((bins.x, bins.segment.astype(str)))
-    found = guard(mocks[:, order], ids, allow, "jackknife" if resampling else "mocks")
-    if approximate is None:
-        return found
+def guard_overlap(mocks: Array, approximate: Array, allow: Collection[str]) -> None:
+    """Stop unless the approximate mocks are the larger set, and another one."""
     if len(approximate) < len(mocks):
         raise ValueError(
             f"There are {len(mocks)} `mocks` and only {len(approximate)} `approximate_mocks`, "
@@ -170,4 +161,3 @@ def guard_request(
                 "which could then not tell how far to trust them. Give two separate sets "
                 "(`exclude_approximate_ids`), or go on with `allow: [dependent_mocks]`."
             )
-    return found + guard(approximate[:, order], approximate_ids, allow, "approximate_mocks")
