@@ -27,7 +27,6 @@ NAME, Z = "cobaya_shrinkage.BossNgcZ1", 0.38
 TO_A_FIFTH = {"kmin": 0.02, "kmax": 0.2}
 EXAMPLE = yaml_load_file(str(Path(__file__).parents[1] / "yaml" / "boss_shapefit.yaml"))
 SHAPEFIT = EXAMPLE["likelihood"][NAME]
-TEMPLATE = {name: value for name, value in EXAMPLE["params"].items() if np.isscalar(value)}
 REFERENCE = {"estimator": "sample", "likelihood_form": "gaussian"}
 REPORTED = ["qiso", "qap", "dm", "fsigma8"]
 PATCHY = {"H0": 67.77, "Om0": 0.307115, "Ob0": 0.048206, "ns": 0.9611, "sigma8": 0.8288}
@@ -35,10 +34,7 @@ PATCHY = {"H0": 67.77, "Om0": 0.307115, "Ob0": 0.048206, "ns": 0.9611, "sigma8":
 
 def boss(folder, **options):
     likelihood = {NAME: {"path": str(folder), **options}}
-    info = {"likelihood": likelihood, "params": {"fsigma8": None}, "debug": logging.ERROR}
-    if options.get("power_spectrum"):
-        info |= {"theory": {"camb": None}, "params": info["params"] | TEMPLATE}
-    return info
+    return {"likelihood": likelihood, "params": {"fsigma8": None}, "debug": logging.ERROR}
 
 
 def likelihood(folder, **options):
@@ -124,7 +120,7 @@ def truth(template_horizon):
 
 
 def on_the_mean(folder, scratch):
-    own = solved(**TEMPLATE)[1]
+    own = solved(**cobaya_shrinkage.BossNgcZ1._fiducial_cosmology)[1]
     for changes, dilation in (({}, 1.0), ({}, 1.04), ({"prior_basis": "physical"}, 1.0)):
         true = truth(dilation * own)
         print(f"ShapeFit on the mocks' mean dilated by {dilation}, {changes or 'as shipped'}:")
@@ -143,7 +139,7 @@ def on_the_data(folder, _):
     samples = samples[:: max(len(samples) // 5000, 1)]
     points = samples[list(like.predictor.parameters)].to_dict("records")
 
-    errors, template = [], like.source._source._spectrum.power
+    errors, template = [], like.predictor.source._spectrum.power
     for p in points[:: len(points) // 30]:
 
         def power(k, dm=p["dm"]):
@@ -151,7 +147,7 @@ def on_the_data(folder, _):
 
         along, across = p["qiso"] * p["qap"] ** (2 / 3), p["qiso"] / p["qap"] ** (1 / 3)
         weights, basis = like.predictor.expand(p)
-        direct = like.galaxies.tables(Cosmology(power, along, across), p["f"])
+        direct = like.predictor.galaxies.tables(Cosmology(power, along, across), p["f"])
         errors.append(like.density(weights, basis) - like.density(weights, direct))
     rms, most = np.sqrt(np.mean(np.square(errors))), np.abs(errors).max()
     print(f"  ln L against direct calls at {len(errors)} points: rms {rms:.3f}, most {most:.3f}")

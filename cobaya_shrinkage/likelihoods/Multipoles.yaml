@@ -26,10 +26,15 @@ bao: null
 # pk_multipoles of your own Cobaya theory).
 model: one_loop
 
-# eisenstein_hu (fixed Planck 2015 cosmology), boltzmann (the theory block's), or a file with k in
-# h/Mpc and the linear P in (Mpc/h)^3 at z. null means eisenstein_hu, but a run that has a Boltzmann
-# code must choose.
+# eisenstein_hu (fixed Planck 2015 cosmology), fiducial (CAMB's at fiducial_cosmology), boltzmann
+# (the theory block's), or a file with k in h/Mpc and the linear P in (Mpc/h)^3 at z. null means
+# fiducial with a template or a fiducial_cosmology, and else eisenstein_hu. A run that has a
+# Boltzmann code must choose.
 power_spectrum: null
+
+# The survey's fiducial cosmology, for a template: H0, ombh2, omch2, ns, As, and any other of CAMB's
+# parameters, such as mnu (0.06 if left out). null is a preset's own.
+fiducial_cosmology: null
 
 # Under boltzmann, the field whose spectrum galaxies trace: delta_nonu (baryons and cold dark
 # matter), or delta_tot for a theory that offers only the total matter.

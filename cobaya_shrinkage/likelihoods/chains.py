@@ -30,8 +30,9 @@ FILE_OPTIONS = (
 # These never change the posterior.
 FREE_OPTIONS = ("allow",)
 # Counts the changes of what the same options mean. A chain keeps those that it began with. In 1,
-# the noise priors ignore the shot noise, and `fiducial_*` leave a fixed spectrum alone.
-CONVENTIONS = 2
+# the noise priors ignore the shot noise, and `fiducial_*` leave a fixed spectrum alone. Up to 2, a
+# template is that of Eisenstein & Hu.
+CONVENTIONS = 3
 _WAY_OUT = (
     "The chain would join two different posteriors, and has not been touched. Put back what it "
     "was run with, or start a new chain with another `output`."

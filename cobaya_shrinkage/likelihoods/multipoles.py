@@ -38,6 +38,8 @@ _FIRST_SHOT_NOISE = 2000.0
 
 def _as_meant(options: Mapping[str, Any], conventions: int) -> Mapping[str, Any]:
     """Return the options without those that did nothing when a chain began."""
+    if conventions == 2 and options["template"] and not options["power_spectrum"]:
+        return {**options, "power_spectrum": "eisenstein_hu"}
     if conventions == 1 and options["power_spectrum"] != "boltzmann":
         return {**options, **dict.fromkeys(FIDUCIALS)}
     return options
@@ -47,6 +49,7 @@ class Multipoles(ShrinkageLikelihood):
     """Galaxy power-spectrum multipoles from your own files, with a covariance from few mocks."""
 
     _fiducial_omegam = 0.0  # A preset's own.
+    _fiducial_cosmology: Mapping[str, float] | None = None
 
     @classmethod
     def get_modified_defaults(
@@ -136,6 +139,7 @@ class Multipoles(ShrinkageLikelihood):
 
     def _make_model(self) -> Model:
         choice, window, z = self._choice, self.measurement.window, self.measurement.z
+        choice = replace(choice, **choice.defaults(self._fiducial_cosmology))
         assert window is not None
         assert z is not None
         request = {"k": window.k, "ells": list(window.ells), "z": z}

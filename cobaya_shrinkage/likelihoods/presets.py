@@ -16,6 +16,11 @@ from cobaya_shrinkage.measurement.options import MultipoleFiles
 # fail that check, but the next `cobaya-install` tries them again.
 _TRIED: set[tuple[str, str]] = set()
 
+# BOSS DR12's fiducial cosmology, with Ωm = 0.31 and σ8 = 0.8.
+_BOSS = {"H0": 67.6, "ombh2": 0.022, "omch2": 0.119, "ns": 0.97, "As": 2.05e-9, "mnu": 0.06}
+# The Planck 2015 cosmology of the demo survey, with Ωm = 0.3089 and σ8 = 0.8159.
+_DEMO = {"H0": 67.74, "ombh2": 0.0223, "omch2": 0.11944, "ns": 0.9667, "As": 2.067e-9, "mnu": 0.0}
+
 
 def _files(options: Mapping[str, Any]) -> dict[str, Any]:
     return {field.name: options[field.name] for field in fields(MultipoleFiles)}
@@ -26,6 +31,7 @@ class Demo(Multipoles):
 
     _synthetic = True
     _fiducial_omegam = demo.FIDUCIAL_OMEGAM
+    _fiducial_cosmology = _DEMO
 
     def _preset(self, options: Mapping[str, Any]) -> tuple[Mapping[str, Any], tuple[str, ...]]:
         return demo.preset(_files(options))
@@ -36,6 +42,7 @@ class Boss(Multipoles):
 
     _sample = ""
     _fiducial_omegam = boss.FIDUCIAL_OMEGAM
+    _fiducial_cosmology = _BOSS
 
     def _preset(self, options: Mapping[str, Any]) -> tuple[Mapping[str, Any], tuple[str, ...]]:
         command = boss.install_command(self._sample)

@@ -12,6 +12,7 @@ from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.models.bao import Bao
 from cobaya_shrinkage.models.choices import ModelChoice
 from cobaya_shrinkage.models.cosmology import Distances
+from cobaya_shrinkage.models.fiducial import TEMPLATE_K
 from cobaya_shrinkage.models.fixed import FixedSource
 from cobaya_shrinkage.models.galaxies import GalaxyModel
 from cobaya_shrinkage.models.protocol import Linearization, Params
@@ -19,9 +20,6 @@ from cobaya_shrinkage.models.source import GalaxyPrediction, Source, Tables
 from cobaya_shrinkage.models.spectra import FixedSpectrum
 from cobaya_shrinkage.models.template import TEMPLATES, TemplateSource
 from cobaya_shrinkage.support import validation
-
-# Dense enough for a spline to follow the acoustic wiggles to 1e-5.
-_TEMPLATE_K = np.geomspace(1e-4, 30, 1500)
 
 
 class _TheoryTemplate(Source):
@@ -67,8 +65,8 @@ class _TheoryTemplate(Source):
                 "shows why."
             )
         own = Distances(found.q_perpendicular * usual.transverse, usual.hubble / found.q_parallel)
-        power = found.power(_TEMPLATE_K)
-        fixed = FixedSpectrum.tabulated(_TEMPLATE_K, power, "The theory's spectrum", own)
+        power = found.power(TEMPLATE_K)
+        fixed = FixedSpectrum.tabulated(TEMPLATE_K, power, "The theory's spectrum", own)
         self._source = mpi.from_root(lambda: self._build(fixed))()
 
     def tables(self, params: Params) -> Tables:
@@ -102,6 +100,8 @@ def choose(
     build = partial(kind, galaxies, fiducial=fiducial, suffix=suffix)
     if choice.power_spectrum == "boltzmann":
         return _TheoryTemplate(like, choice, z, theories, build)
+    if (cosmology := choice.fiducial_cosmology) is not None:
+        return mpi.from_root(lambda: build(FixedSpectrum.camb(cosmology, z)))()
     return mpi.from_root(lambda: build(from_file or FixedSpectrum.eisenstein_hu(z)))()
 
 

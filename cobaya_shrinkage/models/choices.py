@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from cobaya_shrinkage.models.cosmology import Distances
+from cobaya_shrinkage.models.fiducial import EXAMPLE, checked_cosmology
 from cobaya_shrinkage.models.galaxies import TRACERS, GalaxyModel, Parameter
 from cobaya_shrinkage.models.table import GALAXY_MODELS
 from cobaya_shrinkage.models.template import TEMPLATES
 from cobaya_shrinkage.support import validation
 
-_SPECTRA = ("eisenstein_hu", "boltzmann")
+_SPECTRA = ("eisenstein_hu", "fiducial", "boltzmann")
 FIDUCIALS = ("fiducial_omegam", "fiducial_dm", "fiducial_hubble")
 _LARGEST_Z = 20.0
 
@@ -27,6 +28,7 @@ class ModelChoice:
     template: str | None = None
     prior_basis: str = "standard"
     tracer: str | None = None
+    fiducial_cosmology: Mapping[str, Any] | None = None
     fiducial_omegam: float | None = None
     fiducial_dm: float | None = None
     fiducial_hubble: float | None = None
@@ -57,6 +59,10 @@ class ModelChoice:
             self._refuse(["tracer"], "Only `one_loop` under `prior_basis: physical` has a tracer")
         if self.power_spectrum != "boltzmann":
             self._refuse(["matter_field"], "Only `power_spectrum: boltzmann` has several fields")
+        if self.power_spectrum not in (None, "fiducial"):
+            self._refuse(["fiducial_cosmology"], "Another `power_spectrum` is chosen")
+        if self.fiducial_cosmology is not None:
+            checked_cosmology(self.fiducial_cosmology)
         if self.spectrum_file:
             self._refuse(FIDUCIALS, "A spectrum from a file has no distances to distort it by")
         for name in FIDUCIALS:
@@ -71,6 +77,23 @@ class ModelChoice:
         for item in fields(self):
             if item.name in names and getattr(self, item.name) != item.default:
                 raise ValueError(f"{reason}. Unset `{item.name}`.")
+
+    def defaults(self, cosmology: Mapping[str, Any] | None) -> dict[str, Any]:
+        """Return what the options stand for where they are null. A preset has a `cosmology`."""
+        if self.galaxies is None:
+            return {}
+        usual = "fiducial" if self.template or self.fiducial_cosmology else "eisenstein_hu"
+        found: dict[str, Any] = {"power_spectrum": self.power_spectrum or usual}
+        if found["power_spectrum"] == "fiducial":
+            if not (self.fiducial_cosmology or cosmology):
+                raise ValueError(
+                    "The spectrum must be that of the survey's fiducial cosmology, since distances "
+                    f"are measured against its sound horizon. State it: DESI's is `{EXAMPLE}`. Or "
+                    "give a file as `power_spectrum`, or `power_spectrum: eisenstein_hu`, which "
+                    "lowers qiso by 2%."
+                )
+            found["fiducial_cosmology"] = dict(self.fiducial_cosmology or cosmology or {})
+        return found
 
     @property
     def spectrum_file(self) -> str | None:
@@ -98,7 +121,7 @@ class ModelChoice:
         """Return the distances that the measurement assumed, where they are given or needed."""
         transverse, hubble = self.fiducial_dm, self.fiducial_hubble
         omegam = self.fiducial_omegam or (preset_omegam if self.varies else None)
-        if not (omegam or transverse or hubble or self.power_spectrum == "boltzmann"):
+        if not (omegam or transverse or hubble or self.power_spectrum in ("fiducial", "boltzmann")):
             return None
         if not 0 < z <= _LARGEST_Z:
             raise ValueError(
@@ -125,7 +148,7 @@ class ModelChoice:
 
     def cautions(self, with_bao: bool) -> list[str]:
         """Return the warnings for the log."""
-        if self.template is None or self.power_spectrum not in (None, "eisenstein_hu"):
+        if self.template is None or self.power_spectrum != "eisenstein_hu":
             return []
         warning = (
             "The wiggles of the Eisenstein & Hu template stand for r_d = 98 Mpc/h, 2% less than "
@@ -133,17 +156,16 @@ class ModelChoice:
         )
         if with_bao:
             warning += "The BAO entries share qiso, but are relative to their own fiducial r_d. "
-        return [warning + "For the usual qiso, give your fiducial cosmology's `power_spectrum`."]
+        return [warning + "For the usual qiso, unset `power_spectrum`."]
 
     def describe(self, z: float) -> list[str]:
         """Return the lines for the log."""
-        spectrum = "the fixed Eisenstein & Hu spectrum"
-        if self.power_spectrum not in (None, "eisenstein_hu"):
-            spectrum = (
-                f"the spectrum in {self.spectrum_file}"
-                if self.spectrum_file
-                else "the theory's spectrum"
-            )
+        stated = ", ".join(f"{k} = {v}" for k, v in (self.fiducial_cosmology or {}).items())
+        spectrum = {
+            "eisenstein_hu": "the fixed Eisenstein & Hu spectrum",
+            "fiducial": f"CAMB's spectrum at {stated}",
+            "boltzmann": "the theory's spectrum",
+        }.get(str(self.power_spectrum), f"the spectrum in {self.spectrum_file}")
         lines = [f"Model: {self.model} at z = {z:g}, on {spectrum}."]
         if self.prior_basis == "physical":
             tracer = f", for `tracer: {self.tracer or 'lrg'}`" if self.model == "one_loop" else ""

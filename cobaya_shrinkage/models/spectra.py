@@ -1,16 +1,17 @@
 """The linear spectra that stay fixed during a run."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from cobaya_shrinkage.models import eisenstein_hu
 from cobaya_shrinkage.models.cosmology import SIGMA8_K, Cosmology, Distances, sigma8_squared
+from cobaya_shrinkage.models.fiducial import TEMPLATE_K, solve
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 
@@ -59,6 +60,14 @@ class FixedSpectrum:
         sigma8 = cache.cached(key, lambda: {"sigma8": np.array(eisenstein_hu.sigma8(z))})["sigma8"]
         distances = Distances.flat(eisenstein_hu.PLANCK_2015["Om0"], z)
         return cls(partial(eisenstein_hu.linear_power, z=z), float(sigma8), distances, key)
+
+    @classmethod
+    def camb(cls, cosmology: Mapping[str, Any], z: float) -> Self:
+        """Return the spectrum of a cosmology, which is given as CAMB's parameters."""
+        key = cache.digest(sorted(cosmology.items()), metadata.version("camb"), z, len(TEMPLATE_K))
+        solved = cache.cached(key, lambda: solve(cosmology, z))
+        distances = Distances(*solved["distances"].tolist())
+        return cls.tabulated(TEMPLATE_K, solved["power"], "CAMB's spectrum", distances)
 
     @classmethod
     def tabulated(

@@ -307,6 +307,7 @@ def test_every_command_takes_a_template_with_bao_entries(tmp_path):
     options["data"] = {"spectrum": "data.txt", "bao": "bao.txt"}
     options["mocks"] = {"spectrum": "mocks", "bao": "bao.npz"}
     options |= {"template": "standard", "estimator": "sample", "likelihood_form": "gaussian"}
+    options["power_spectrum"] = "eisenstein_hu"
     run = info_of("Multipoles", {"qpar": None}, **options)
     assert fit(run, jobs=1).derived["qpar"] == pytest.approx((1.01, 0.01), abs=0.01)
     assert abs(numbers(run, {"qpar": 1})["shifts"]["qpar"][0]) < 1

@@ -58,6 +58,20 @@ def test_a_new_chain_with_those_options_has_another_posterior(stored):
     assert abs(loglike(old, point) - loglike(new, point)) > 1
 
 
+def test_only_the_old_chain_keeps_the_eisenstein_hu_template(stored):
+    options, point = {"n_mocks": 24, "kmax": 0.07, "template": "standard"}, [2, 0.7, 1, 1]
+    old, new, named = (
+        only(model).prediction(dict(zip(["b", "f", "qiso", "qap"], point, strict=True)))
+        for model in (
+            resume("template.yaml", 13),
+            model_of("Demo", **options),
+            model_of("Demo", power_spectrum="eisenstein_hu", **options),
+        )
+    )
+    np.testing.assert_allclose(old, named)
+    assert np.abs(new / old - 1).max() > 0.01
+
+
 def test_allowed_changes_leave_the_old_priors(stored):
     model = resume("one_loop.yaml", 13, {"n_mocks": 30}, allow_changes=True)
     assert (only(model).estimate.n_mocks, only(model).priors["sn0"].scale) == (30, 2000)

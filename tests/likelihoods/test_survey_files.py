@@ -63,6 +63,7 @@ def test_bao_entries_equal_cambs_own_distances(names, tmp_path):
 
 def test_bao_entries_follow_a_template_and_leave_the_multipoles_alone(tmp_path):
     options = with_bao(tmp_path, ("qpar", "qper"))[0] | {"template": "standard"}
+    options["power_spectrum"] = "eisenstein_hu"
     point = POINT | {"qiso": 1.04, "qap": 0.95}
     model = model_of("Multipoles", **options)
     alone = options | {"data": "data.txt", "mocks": "mocks"}

@@ -2,14 +2,16 @@
 
 import pickle
 
+import camb
 import numpy as np
 import pytest
 import toy_cosmology
 from cobaya.log import LoggedError
-from runs import in_a_box, loglike, model_of, only
+from runs import PLANCK, in_a_box, info_of, loglike, model_of, only
 from scipy import special
 from velocileptors.LPT.lpt_rsd_fftw import LPT_RSD
 
+from cobaya_shrinkage import fit
 from cobaya_shrinkage.models import eisenstein_hu
 from cobaya_shrinkage.models.box import box_window
 
@@ -86,9 +88,8 @@ def test_the_physical_kaiser_model_has_b_sigma8():
 @pytest.mark.parametrize(("qiso", "qap", "dm"), [(1, 1, 0), (0.81, 1.19, 0.2), (1.1, 0.85, -1.0)])
 def test_a_kaiser_shapefit_equals_an_integral_over_mu(qiso, qap, dm, tmp_path):
     derived = dict.fromkeys(["fsigma8", "qpar", "qper"])
-    model = model_of(
-        "Multipoles", derived, model="kaiser", template="shapefit", **unwindowed(tmp_path)
-    )
+    options = unwindowed(tmp_path) | {"template": "shapefit", "power_spectrum": "eisenstein_hu"}
+    model = model_of("Multipoles", derived, model="kaiser", **options)
     point = {"b": 2.0, "f": 0.8, "qiso": qiso, "qap": qap, "dm": dm}
     along, across = qiso * qap ** (2 / 3), qiso / qap ** (1 / 3)
     mu = (np.arange(200)[:, None] + 0.5) / 200
@@ -107,6 +108,7 @@ def test_a_kaiser_shapefit_equals_an_integral_over_mu(qiso, qap, dm, tmp_path):
 def test_a_one_loop_template_equals_velocileptors_with_no_loop_in_a_step(tmp_path, monkeypatch):
     linear = {"alpha0_a": 20, "alpha2_a": -30, "sn0_a": 900, "sn2_a": 1e5}
     options = unwindowed(tmp_path) | {"template": "shapefit", "param_suffix": "_a"}
+    options["power_spectrum"] = "eisenstein_hu"
     like = only(model_of("Multipoles", linear, **options))
     terms = [1.1, 0.6, -0.4, 0, 20, -30, 0, 0, 900, 1e5, 0]
     expected = velocileptors(0.83, terms, -0.2, 0.96 * 1.1 ** (2 / 3), 0.96 / 1.1 ** (1 / 3))[:2]
@@ -114,6 +116,29 @@ def test_a_one_loop_template_equals_velocileptors_with_no_loop_in_a_step(tmp_pat
     point = {"b": 2.1, "f": 0.83, "b2": 0.6, "bs": -0.4, "qiso": 0.96, "qap": 1.1, "dm": -0.2}
     (vector,) = like.prediction({f"{name}_a": value for name, value in point.items()})
     assert np.max(np.abs(vector.reshape(2, -1) - expected) / expected[0]) < 3e-4
+
+
+@pytest.mark.parametrize("options", [{}, {"fiducial_omegam": 0.31}])
+def test_a_template_with_no_fiducial_cosmology_stops_and_asks(options, tmp_path):
+    with pytest.raises(LoggedError, match=r"fiducial_cosmology: \{H0.*eisenstein_hu"):
+        model_of("Multipoles", template="standard", **unwindowed(tmp_path), **options)
+
+
+def test_a_template_is_cambs_spectrum_at_the_fiducial_cosmology(tmp_path):
+    options = unwindowed(tmp_path) | {"model": "kaiser", "fiducial_cosmology": PLANCK}
+    results = camb.get_results(camb.set_params(redshifts=[Z], WantCls=False, **PLANCK))
+    power = results.get_matter_power_interpolator(nonlinear=False).P(Z, K)
+    for template, dilations in (("standard", {"qiso": 1, "qap": 1}), (None, {})):
+        like = only(model_of("Multipoles", template=template, **options))
+        (vector,) = like.prediction({"b": 2, "f": 0, **dilations})
+        np.testing.assert_allclose(vector[: K.size], 4 * power, rtol=1e-3)
+        assert not like.warnings[1:]  # The first is that of `kaiser`.
+
+
+def test_the_default_template_on_boss_is_that_of_its_fiducial_cosmology(boss_folder):
+    options = {"path": str(boss_folder), "kmin": 0.02, "kmax": 0.2, "estimator": "sample"}
+    found = fit(info_of("BossNgcZ1", template="standard", **options), jobs=1)
+    assert found.values["qiso"] == pytest.approx(1.013, abs=0.003)
 
 
 def test_marginalised_parameters_are_derived_as_draws():
@@ -156,6 +181,11 @@ def test_the_box_window_equals_a_sum_over_modes(edges):
         ({"tracer": "qso", "prior_basis": "physical"}, "Unset `tracer`"),
         ({"tracer": "LRG2", "prior_basis": "physical", "model": "one_loop"}, "Did you mean `lrg`"),
         ({"matter_field": "delta_tot"}, "Unset `matter_field`"),
+        ({"fiducial_cosmology": PLANCK, "power_spectrum": "eisenstein_hu"}, "Unset `fiducial_cos"),
+        ({"fiducial_cosmology": {"H0": 67, "As": 2e-9}}, "lacks ombh2, omch2, ns"),
+        ({"fiducial_cosmology": "desi"}, "takes CAMB's parameters"),
+        ({"fiducial_cosmology": PLANCK | {"H0": 0.68}}, "CAMB cannot solve.*H0"),
+        ({"fiducial_cosmology": PLANCK | {"Omega_m": 0.3}}, "CAMB cannot solve.*Omega_m"),
         ({"fiducial_dm": 1320}, "or both `fiducial_dm`"),
         ({"power_spectrum": "linear.txt", "fiducial_omegam": 0.3}, "Unset `fiducial_omegam`"),
         *(
