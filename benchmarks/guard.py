@@ -87,7 +87,7 @@ def real(data, count, rng):
         drawn = [stops(subsets(mocks, n, count, rng)) for n in sizes]
         blocks = [mocks[i - n : i] for n in sizes for i in range(n, len(mocks) + 1, n)]
         totals[name] = np.array([sum(drawn), count * len(sizes), stops(blocks), len(blocks)])
-        whole = ", ".join("stop" if f.stops else "named" for f in inspect(mocks) if not f.trifling)
+        whole = ", ".join("stop" if f.stops else "named" for f in inspect(mocks))
         cells = [*drawn, *["-"] * (len(SIZES) - len(sizes)), "{2} of {3}".format(*totals[name])]
         row(name, *cells, whole or "silent")
     pools = {"All": totals, "No pk_box": set(totals) - {"pk_box"}}

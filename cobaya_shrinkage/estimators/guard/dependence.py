@@ -1,7 +1,6 @@
 """Mocks that resemble each other more than independent ones do: copies, and views of one box."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -15,18 +14,9 @@ _MOST_PAIRS, _SOME = 2**22, 128
 # One mock's closeness to its two nearest has about this scatter for independent mocks.
 _CLOSENESS_SCATTER = 0.35
 
-
-@dataclass(frozen=True, eq=False)
-class _Links:
-    """Pairs of mocks that are alike, as two lists of rows, and how alike they are.
-
-    `redundancy` is the mean, over mocks, of the sum of ρ² with all others. The n mocks give a
-    covariance as well as n / (1 + redundancy) independent ones would.
-    """
-
-    first: IntArray
-    second: IntArray
-    redundancy: float
+# Pairs of mocks that are alike, as two lists of rows, and their redundancy: the mean, over mocks,
+# of the sum of ρ² with all others. The n mocks are worth n / (1 + redundancy) independent ones.
+_Links = tuple[IntArray, IntArray, float]
 
 
 def _cosines(points: Array, most: int) -> tuple[IntArray, Array]:
@@ -86,9 +76,7 @@ def _copies(modes: Modes) -> _Links | None:
     if not close.any():
         return None
     first, second = rows[close], nearest[close]
-    return _Links(
-        first, second, float(np.sum(_correlations(modes, first, second) ** 2) / len(rows))
-    )
+    return first, second, float(np.sum(_correlations(modes, first, second) ** 2) / len(rows))
 
 
 def _in_order(modes: Modes) -> _Links | None:
@@ -113,7 +101,7 @@ def _in_order(modes: Modes) -> _Links | None:
     lag = int(lags[sizes.argmax()])
     first = np.flatnonzero(np.vecdot(points[:-lag], points[lag:]) > means[lag - 1] / 2)
     correlations = mean_cosines(unit_rows(modes.mocks))[found]
-    return _Links(first, first + lag, float(2 * (1 - lags[found] / n) @ correlations**2))
+    return first, first + lag, float(2 * (1 - lags[found] / n) @ correlations**2)
 
 
 def _crowding(modes: Modes) -> float:
@@ -140,7 +128,7 @@ def _in_groups(modes: Modes) -> _Links | None:
         return None
     rows, cosines = _cosines(modes.directions(), _SOME)
     nearest = cosines.argmax(axis=1)
-    return _Links(rows, nearest, float(np.mean(_correlations(modes, rows, nearest) ** 2)))
+    return rows, nearest, float(np.mean(_correlations(modes, rows, nearest) ** 2))
 
 
 def _groups(first: IntArray, second: IntArray) -> list[IntArray]:
@@ -168,17 +156,15 @@ def find_dependence(modes: Modes, n_bins: int, names: Names) -> Iterator[Finding
     """Yield the near-copies and the correlated groups; `n_bins` is the whole vector's length."""
     n = len(modes.mocks)
     for test in (_copies, _in_order, _in_groups):
-        if (links := test(modes)) is None:
+        # What costs under a thousandth of the mocks' worth deserves no warning.
+        if (links := test(modes)) is None or (redundancy := links[2]) < 1e-3:
             continue
-        groups = _groups(links.first, links.second)
-        correlation = np.median(_correlations(modes, links.first, links.second))
+        groups, correlation = _groups(*links[:2]), np.median(_correlations(modes, *links[:2]))
         what = "near-copies of each other" if test is _copies else "correlated with each other"
         message = (
             f"Some mocks are {what} (ρ ≈ {correlation:.2f}), so that the {n} are worth about "
-            f"{n / (1 + links.redundancy):.0f} independent ones: {names.groups(groups)}."
+            f"{n / (1 + redundancy):.0f} independent ones: {names.groups(groups)}."
         )
-        spare = [row for rows in groups for row in names.rows[rows[1:]].tolist()]
         # Only for copies is each group certain.
-        rows = tuple(spare) if test is _copies else ()
-        stops, trifling = spoils(links.redundancy, n, n_bins), links.redundancy < 1e-3
-        yield Finding("dependent_mocks", stops, message, rows, trifling)
+        spare = [row for rows in groups for row in rows[1:]] if test is _copies else []
+        yield Finding("dependent_mocks", spoils(redundancy, n, n_bins), message, names.of(spare))

@@ -1,6 +1,6 @@
 """What the guard finds, and how it names mocks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cobaya_shrinkage.support.arrays import IntArray
@@ -24,58 +24,41 @@ class Finding:
         Whether it would spoil the error bars.
     message : str
         What was found, in a sentence or two.
-    rows : tuple of int
-        The rows whose removal would mend it, where that is known.
-    trifling : bool
-        Whether it costs under a thousandth of the mocks' worth, and so deserves no warning.
+    spare : tuple of int
+        The numbers of the mocks whose removal would mend it, where that is known.
     """
 
     kind: str
     stops: bool
     message: str
-    rows: tuple[int, ...] = ()
-    trifling: bool = False
+    spare: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Names:
-    """How the user knows some of the mocks: by their numbers, or else by their rows.
+    """The `numbers` by which the user knows some mocks: their own, or else those of their rows."""
 
-    Attributes
-    ----------
-    rows : ndarray
-        Their rows in the whole set.
-    ids : ndarray or None
-        The numbers of the whole set.
-    """
+    numbers: IntArray
+    are_rows: bool
 
-    rows: IntArray
-    ids: IntArray | None
-
-    @property
-    def numbers(self) -> IntArray:
-        """The number that the user knows each by."""
-        return self.rows if self.ids is None else self.ids[self.rows]
-
-    def take(self, places: IntArray) -> "Names":
-        """Return the names of some of these mocks."""
-        return Names(self.rows[places], self.ids)
+    def of(self, places: Sequence[int] | IntArray) -> tuple[int, ...]:
+        """Return the numbers of some of these mocks, in order."""
+        return tuple(sorted(self.numbers[places].tolist()))
 
     def one(self, place: int) -> str:
         """Name a mock."""
-        row = self.rows[place]
-        return f"the mock in row {row}" if self.ids is None else f"mock {self.ids[row]}"
+        return f"{'the mock in row' if self.are_rows else 'mock'} {self.numbers[place]}"
 
-    def groups(self, groups: Sequence[IntArray]) -> str:
+    def groups(self, groups: Iterable[Sequence[int] | IntArray]) -> str:
         """Name groups of mocks, as in "mocks (1, 2), (7 to 12)"."""
-        named = listed([f"({self._group(rows)})" for rows in groups])
-        return f"{'the mocks in rows' if self.ids is None else 'mocks'} {named}"
+        named = listed([f"({_span(self.of(places))})" for places in groups])
+        return f"{'the mocks in rows' if self.are_rows else 'mocks'} {named}"
 
-    def _group(self, rows: IntArray) -> str:
-        numbers = sorted(self.take(rows).numbers.tolist())
-        if len(numbers) > 3 and numbers[-1] - numbers[0] == len(numbers) - 1:
-            return f"{numbers[0]} to {numbers[-1]}"
-        return listed([str(number) for number in numbers])
+
+def _span(numbers: Sequence[int]) -> str:
+    if len(numbers) > 3 and numbers[-1] - numbers[0] == len(numbers) - 1:
+        return f"{numbers[0]} to {numbers[-1]}"
+    return listed([str(number) for number in numbers])
 
 
 def listed(items: Sequence[str]) -> str:

@@ -175,4 +175,4 @@ def find_outliers(mocks: Array, names: Names) -> Finding | None:
         f"{names.one(r)} (by up to {s:.3g}σ)" for r, s in zip(rows.tolist(), sizes, strict=True)
     ]
     message = f"Far outside the other mocks: {listed(named)}."
-    return Finding("outliers", bool(stops), message, tuple(names.rows[rows].tolist()))
+    return Finding("outliers", bool(stops), message, names.of(rows))

@@ -1,14 +1,14 @@
 """The guard's tests in their order, and the stop or the warnings that follow."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import numpy as np
 
 from cobaya_shrinkage.estimators.guard.dependence import find_dependence, spoils
 from cobaya_shrinkage.estimators.guard.finding import HARMFUL, Finding, Names
-from cobaya_shrinkage.estimators.guard.mixture import find_mixture
 from cobaya_shrinkage.estimators.guard.modes import Modes
 from cobaya_shrinkage.estimators.guard.outliers import find_outliers
+from cobaya_shrinkage.estimators.guard.two_samples import find_two_samples
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array, IntArray
 from cobaya_shrinkage.support.linalg import equal_rows, threads_for
@@ -16,7 +16,6 @@ from cobaya_shrinkage.support.linalg import equal_rows, threads_for
 LEAST_MOCKS = 5
 # Dependence shows in any bins, so more than these would add only to the cost.
 _MOST_BINS = 96
-_EXCLUDE = {"mocks": "exclude_mock_ids", "approximate_mocks": "exclude_approximate_ids"}
 
 
 def _informative(mocks: Array) -> Array:
@@ -49,39 +48,30 @@ def _find_repeats(mocks: Array, names: Names) -> Finding | None:
     first, second = pairs[0]
     message = f"Two mocks are identical: {names.one(second)} repeats {names.one(first)}."
     if len(pairs) > 1:
-        message = f"Some mocks are identical: {names.groups([np.array(p) for p in pairs])}."
+        message = f"Some mocks are identical: {names.groups(pairs)}."
     # A repeat is always a slip and is easily mended, so only a very rare one is let pass.
     share = 2 * len(pairs) / len(mocks)
     stops = share >= 0.01 or spoils(share, *mocks.shape)
-    return Finding("dependent_mocks", stops, message, tuple(names.rows[spare].tolist()))
+    return Finding("dependent_mocks", stops, message, names.of(spare))
 
 
-def _findings(mocks: Array, names: Names, independence: bool) -> Iterator[Finding]:
-    """Yield the findings. Each test sees the mocks without those that earlier ones named."""
-
-    def without(finding: Finding) -> tuple[Array, Names]:
-        kept = np.flatnonzero(~np.isin(names.rows, finding.rows))
-        return mocks[kept], names.take(kept)
-
-    judged = _informative(mocks)
-    if len(mocks) >= LEAST_MOCKS and judged.size and (found := find_outliers(judged, names)):
-        yield found
-        mocks, names = without(found)
-    if not independence:
-        return
-    if found := _find_repeats(mocks, names):
-        yield found
-        mocks, names = without(found)
+def _dependence(mocks: Array, names: Names) -> Finding | None:
+    """Return the worst sign that the mocks are not one sample of independent ones."""
     judged = _informative(_some_bins(mocks))
     if len(mocks) < LEAST_MOCKS or _coarse(judged):
-        return
+        return None
     modes = Modes.of(judged)
     others = list(find_dependence(modes, mocks.shape[1], names))
-    if found := find_mixture(modes, names):
+    if found := find_two_samples(modes, names):
         # Two samples pass for correlated groups, and one group of many for a small sample.
-        others.insert(0 if len(found.rows) > max(len(mocks) / 4, 2) else len(others), found)
+        others.insert(0 if len(found.spare) > max(len(mocks) / 4, 2) else len(others), found)
     # The tests overlap, so the first of those that would stop speaks for all.
-    yield from sorted(others, key=lambda finding: not finding.stops)[:1]
+    return max(others, key=lambda finding: finding.stops, default=None)
+
+
+def _outliers(mocks: Array, names: Names) -> Finding | None:
+    judged = _informative(mocks)
+    return find_outliers(judged, names) if len(mocks) >= LEAST_MOCKS and judged.size else None
 
 
 def inspect(
@@ -98,21 +88,27 @@ def inspect(
     allow : collection of str
         The kinds of finding to skip.
     """
-    if {"outliers", "dependent_mocks"} <= set(allow):
-        return []
+    tests = [_outliers] if "outliers" not in allow or "dependent_mocks" not in allow else []
+    tests += [] if "dependent_mocks" in allow else [_find_repeats, _dependence]
+    names, findings = Names(np.arange(len(mocks)) if ids is None else ids, ids is None), []
     with threads_for(_MOST_BINS):
-        names = Names(np.arange(len(mocks)), ids)
-        findings = list(_findings(mocks, names, "dependent_mocks" not in allow))
+        for test in tests:
+            if found := test(mocks, names):
+                findings.append(found)
+                # Each test sees the mocks without those that earlier ones named.
+                kept = ~np.isin(names.numbers, found.spare)
+                mocks, names = mocks[kept], Names(names.numbers[kept], names.are_rows)
     return [finding for finding in findings if finding.kind not in allow]
 
 
 def _way_out(finding: Finding, ids: IntArray | None, role: str) -> str:
     if role == "jackknife":
         return "Check those regions' measurements: a jackknife can leave none out"
-    if ids is not None and 0 < len(finding.rows) <= 100:
-        return f"Add `{_EXCLUDE[role]}: {sorted(ids[list(finding.rows)].tolist())}`"
+    option = "exclude_approximate_ids" if role == "approximate_mocks" else "exclude_mock_ids"
+    if ids is not None and 0 < len(finding.spare) <= 100:
+        return f"Add `{option}: {list(finding.spare)}`"
     keep = "sound mocks" if finding.kind == "outliers" else "independent mocks of one sample"
-    return f"Keep only {keep} ({'in a YAML, ' if ids is None else ''}with `{_EXCLUDE[role]}`)"
+    return f"Keep only {keep} ({'in a YAML, ' if ids is None else ''}with `{option}`)"
 
 
 def guard(
@@ -136,11 +132,10 @@ def guard(
                 f"{finding.message} That would spoil the error bars. {way_out}, or go on as they "
                 f"are with {lifted}."
             )
-        if not finding.trifling:
-            warnings.append(
-                f"{finding.message} That should move the error bars little, and nothing was "
-                f"dropped. {way_out}, or silence this with {lifted}."
-            )
+        warnings.append(
+            f"{finding.message} That should move the error bars little, and nothing was dropped. "
+            f"{way_out}, or silence this with {lifted}."
+        )
     return warnings
 
 

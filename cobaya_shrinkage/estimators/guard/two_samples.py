@@ -29,7 +29,7 @@ def _best_split(scores: Array, order: IntArray, any_order: bool) -> tuple[float,
     return float(chances.min()), order[: sizes[chances.argmin()]]
 
 
-def find_mixture(modes: Modes, names: Names) -> Finding | None:
+def find_two_samples(modes: Modes, names: Names) -> Finding | None:
     """Return a split of the mocks into two samples with different means, if there is one."""
     mocks, components, n = modes.mocks, modes.scores, len(modes.mocks)
     splits = [_best_split(scores, np.arange(n), False) for scores in components.T[:_COMPONENTS]]
@@ -50,5 +50,5 @@ def find_mixture(modes: Modes, names: Names) -> Finding | None:
         "noise: check their redshifts, cosmologies and pipelines."
     )
     growth = np.mean(within**-0.5) - 1
-    fewer = names.rows[min(second, first, key=len)]
-    return Finding("dependent_mocks", bool(growth > HARMFUL), message, tuple(fewer.tolist()))
+    fewer = names.of(min(second, first, key=len))
+    return Finding("dependent_mocks", bool(growth > HARMFUL), message, fewer)
