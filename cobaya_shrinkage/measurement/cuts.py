@@ -66,7 +66,8 @@ def _each(axis: Axis, segments: Sequence[str], option: str, limit: Any) -> list[
             found |= dict.fromkeys(chosen[name].tolist(), limit[name])
         return [found.get(segment) for segment in segments]
     if not isinstance(limit, tuple):
-        return [limit] * len(segments)
+        # One number for all cannot apply to a segment that has no scale, such as a BAO entry.
+        return [limit if axis.take(axis.segments[name]).is_located else None for name in segments]
     if len(limit) == len(segments):
         return list(limit)
     files = list(dict.fromkeys(segment.partition("/")[0] for segment in segments))

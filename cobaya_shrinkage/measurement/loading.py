@@ -188,5 +188,5 @@ def measure(inputs: Inputs, loaded: Loaded, grid: Grid, raw: Array, bins: Bins) 
         added = covariances.on_bins(inputs, "covariance_add", name, matrix, grid)
         found["added"] = found.get("added", 0) + added
     notes, warnings = (tuple(dict.fromkeys(lines)) for lines in (inputs.notes, inputs.warnings))
-    found |= {"hashes": inputs.hashes, "reading": loaded.reading}
+    found |= {"hashes": inputs.hashes, "reading": loaded.reading, "places": grid.kept}
     return Measurement(data, bins, **found, notes=notes, warnings=warnings)

@@ -49,7 +49,7 @@ class BaoEntry:
         Its place among the kept columns.
     name : str
         ``qpar``, ``qper``, ``qiso`` or ``qap``.
-    z, dh_over_rd, dm_over_rd : float or None
+    z, dh_over_rd, dm_over_rd, dv_over_rd, dh_over_dm : float or None
         Its redshift and the fiducial distances, where the file states them.
     """
 
@@ -58,6 +58,8 @@ class BaoEntry:
     z: float | None = None
     dh_over_rd: float | None = None
     dm_over_rd: float | None = None
+    dv_over_rd: float | None = None
+    dh_over_dm: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,8 @@ class Measurement:
     bao : tuple of BaoEntry
     columns : ndarray of shape (d,), or None
         The kept columns' places in the data's file, or files in turn. None if bins were joined.
+    places : ndarray of shape (d,), or None
+        Their places in the whole vector, as `mask` counts them.
     full_bins : Bins or None
         For any other statistic: the bins of the whole vector.
     mixing : ndarray of shape (d, theory size), or None
@@ -113,6 +117,7 @@ class Measurement:
     window: Window | None = None
     bao: tuple[BaoEntry, ...] = ()
     columns: IntArray | None = None
+    places: IntArray | None = None
     full_bins: Bins | None = None
     mixing: Array | None = None
     z: float | None = None

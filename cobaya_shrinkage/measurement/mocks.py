@@ -1,6 +1,7 @@
 """Choosing mocks by number, bringing them to the data's bins, and comparing them with the data."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -59,6 +60,18 @@ class Choice:
                     f"`{option}` lists {unknown:.0f}, but no mock has that number. The {ids.size} "
                     f"mocks are numbered from {ids[0]} to {ids[-1]}."
                 )
+
+    def octal_doubts(self, files: Mapping[int, str]) -> Iterator[str]:
+        """Warn of listed numbers that YAML may have made from the digits in another file's name."""
+        for option, listed in (("mock_ids", self.only), (self.excluding, self.excluded)):
+            for number in listed:
+                meant = int(f"{number:o}")
+                if meant != number and re.search(rf"(?<!\d)0+{meant}(?!\d)", files.get(meant, "")):
+                    yield (
+                        f"`{option}` lists mock {number} ({files.get(number)}). A YAML reads "
+                        f"0{meant} as {number}, in octal: if you meant {files[meant]}, write "
+                        f"{meant} with no zeros in front."
+                    )
 
     def among(self, ids: IntArray) -> IntArray:
         """Return the numbers of the mocks to use."""
@@ -138,6 +151,9 @@ def gather(
                 f"{grid.bins.label(np.flatnonzero(columns)[column])}. Leave it out with "
                 f"{choice.without(chosen[row])}, or cut that bin."
             )
+    inputs.warnings += choice.octal_doubts(mocks.files)
+    if left_out := [f"{n} ({mocks.files[n]})" for n in choice.excluded if n in mocks.files]:
+        inputs.note(choice.excluding, f"leaves out {', '.join(left_out)}")
     if chosen.size < mocks.ids.size:
         inputs.note(option, f"using {chosen.size}, numbered {chosen[0]} to {chosen[-1]}")
     return Chosen(values, chosen, mocks.files, choice)

@@ -20,7 +20,7 @@ from cobaya_shrinkage.measurement.window import window_of
 from cobaya_shrinkage.readers.axis import Axis
 from cobaya_shrinkage.readers.coordinates import axis_of
 from cobaya_shrinkage.readers.matching import match
-from cobaya_shrinkage.readers.names import BAO, SPECTRUM, multipole_of
+from cobaya_shrinkage.readers.names import BAO, DISTANCES, SPECTRUM, multipole_of
 from cobaya_shrinkage.support.arrays import Array
 
 
@@ -64,7 +64,7 @@ def measure_spectrum(inputs: Inputs, loaded: Loaded, grid: Grid, values: Array) 
     bao = []
     for column in np.flatnonzero(is_bao).tolist():
         name = str(kept["label"][column])
-        facts = (known[fact][known["label"] == name] for fact in ("z", "dh_over_rd", "dm_over_rd"))
+        facts = (known[fact][known["label"] == name] for fact in ("z", *DISTANCES))
         bao.append(BaoEntry(column, name, *map(_stated, facts)))
     return replace(loading.measure(inputs, loaded, grid, values, bins), bao=tuple(bao))
 
@@ -125,7 +125,7 @@ def _whole(
         used = used[np.lexsort((axis.x[used], axis["ell"][used], axis["statistic"][used] == BAO))]
     # Version 0.1 took a bare array in the sorted order, whatever that of the data's file.
     places = np.sort(used) if inputs.presumed else used
-    whole, size = axis.take(used).having(place=places), len(axis) if sort else 0
+    whole, size = axis.take(used).having(place=places), len(axis)
     with loaded.naming(inputs, ""):
         _check_shells(whole.take(whole["statistic"] == SPECTRUM))
     return whole, np.concatenate(vectors)[used], size

@@ -95,6 +95,7 @@ def load_any(files: AnyFiles, exported: bool = False, presumed: bool = False) ->
         [f.name for f in fields(kind)[len(fields(Files)) :] if getattr(files, f.name) is not None]
         for kind in (MultipoleFiles, VectorFiles)
     )
+    spectrum = [name for name in spectrum if name != "bao"]
     if spectrum and (clash := [name for name in vector if getattr(files, name) != SPECTRUM]):
         raise ValueError(
             f"`{spectrum[0]}` is for power-spectrum multipoles, and `{clash[0]}` for any "
@@ -107,7 +108,8 @@ def load_any(files: AnyFiles, exported: bool = False, presumed: bool = False) ->
         positions = Inputs(files, None).array("k" if spectrum else "x")
         loaded = _with_stand_in(loaded, None if positions is None else positions.size)
     if not spectrum:
-        return measure_vector(inputs, files, loaded)
+        return measure_vector(inputs, files, loaded, files.bao is not False)
+    files = replace(files, bao=files.bao is not False)
     return measure_spectrum(inputs, loaded, *spectrum_grid(inputs, files, loaded, sort=False))
 
 

@@ -17,6 +17,7 @@ from cobaya_shrinkage.measurement.options import VectorFiles
 from cobaya_shrinkage.measurement.window import mixing_of
 from cobaya_shrinkage.readers.axis import Axis, labels
 from cobaya_shrinkage.readers.coordinates import labelled
+from cobaya_shrinkage.readers.names import BAO
 from cobaya_shrinkage.support.arrays import Array
 
 
@@ -47,7 +48,9 @@ def load_vector(files: VectorFiles, exported: bool = False, presumed: bool = Fal
     return measure_vector(inputs, files, loaded)
 
 
-def measure_vector(inputs: Inputs, files: VectorFiles, loaded: Loaded) -> Measurement:
+def measure_vector(
+    inputs: Inputs, files: VectorFiles, loaded: Loaded, bao: bool = True
+) -> Measurement:
     """Return the measurement of any statistic, from files that have been read."""
     axis, stated, values = _whole(inputs, loaded)
     if not axis.is_located and not (files.xmin is files.xmax is None):
@@ -56,6 +59,9 @@ def measure_vector(inputs: Inputs, files: VectorFiles, loaded: Loaded) -> Measur
             "`x`, or choose columns by their places with `mask`."
         )
     ranges = ranges_of(axis, [*axis.segments], {"xmin": files.xmin, "xmax": files.xmax})
+    ranges = {
+        s: r for s, r in ranges.items() if bao or axis["statistic"][axis.segments[s][0]] != BAO
+    }
     grid = Grid(loaded.name, axis, ranges, stated=stated, reading=loaded.reading)
     grid = loading.cut(inputs, grid, "xmin", "xmax")
 

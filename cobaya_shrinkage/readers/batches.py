@@ -11,7 +11,7 @@ from cobaya_shrinkage.readers import columns
 from cobaya_shrinkage.readers.axis import labels
 from cobaya_shrinkage.readers.contents import Arrays, Contents, Described, Said, Vectors, numbers
 from cobaya_shrinkage.readers.matrices import plain_numbers
-from cobaya_shrinkage.readers.names import POSITIONS, is_known, meaning, multipole_of
+from cobaya_shrinkage.readers.names import DISTANCES, POSITIONS, is_known, meaning, multipole_of
 from cobaya_shrinkage.readers.stack import Stack
 from cobaya_shrinkage.readers.vectors import interpret, measurement_in
 from cobaya_shrinkage.support.arrays import Array
@@ -85,7 +85,7 @@ def mocks_in(contents: Contents, said: Said) -> Vectors:
         return _stacked(contents, ids, said)
     if ids is None and senses.keys() & {*POSITIONS, "ell", "k1", "low"}:
         return _by_column(contents, said)
-    facts = [senses[sense] for sense in ("z", "dh_over_rd", "dm_over_rd") if sense in senses]
+    facts = [senses[sense] for sense in ("z", *DISTANCES) if sense in senses]
     kept = {name: column for name, column in contents.named.items() if name not in facts}
     values, headings = plain_numbers(replace(contents, named=kept))
     _refuse_strays(headings, alone=True)

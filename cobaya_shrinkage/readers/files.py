@@ -33,7 +33,7 @@ def reading(name: object) -> Iterator[None]:
     """Put the file's name on whatever goes wrong while it is read."""
     try:
         yield
-    except UnreadableError:
+    except (UnreadableError, MemoryError):
         raise
     except ValueError as error:
         raise UnreadableError(f"Cannot use {name}: {error}") from None

@@ -29,6 +29,8 @@ _COORDINATES = {
     "zeff": "z",
     "DH_over_rd_fid": "dh_over_rd",
     "DM_over_rd_fid": "dm_over_rd",
+    "DV_over_rd_fid": "dv_over_rd",
+    "DH_over_DM_fid": "dh_over_dm",
     "prior_variance": "prior_variance",
 }
 
@@ -77,7 +79,7 @@ def _leaves(group: Group, about: dict[str, Any], path: tuple[str, ...] = ()) -> 
 
 def _entries(leaf: _Leaf) -> Axis:
     group, size, name = leaf.group, leaf.value.size, "/".join(leaf.path)
-    found: dict[str, Any] = {"x": np.arange(size, dtype=float), "segment": name, "label": name}
+    found: dict[str, Any] = {"segment": name, "label": name}
     coordinates = _texts(group.get("coords_names", []))
     if len(coordinates) == 1 and group[coordinates[0]].shape == (size,):
         found |= {"x": group[coordinates[0]], "edges": group.get(f"{coordinates[0]}_edges")}

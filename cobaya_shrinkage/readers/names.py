@@ -65,6 +65,8 @@ CONVENTIONS = {
     ),
 }
 BAO_ENTRIES = ("qpar", "qper", "qiso", "qap")
+# The fiducial values that BAO entries are ratios to. Files add ``_fid`` to these names.
+DISTANCES = ("dh_over_rd", "dm_over_rd", "dv_over_rd", "dh_over_dm")
 POSITIONS = ("mean", "x", "centre")
 MATRICES = ("covariance", "target", "window")
 
@@ -95,11 +97,10 @@ _ALIASES = {
     "window_ells_out": "windowellsout ellsout",
     "shot_noise": "shotnoise sn pshot",
     "z": "z zeff redshift",
-    "dh_over_rd": "dhoverrdfid",
-    "dm_over_rd": "dmoverrdfid",
     "skip": "skip index idx unnamed0 bin i err errs error errors stderr uncertainty npairs "
-    "meanlogr ntri ntris ntriangles",
+    "seed seeds meanlogr ntri ntris ntriangles",
 } | {name: name for name in ("target", "triangles", "first", "second")}
+_ALIASES |= {name: f"{name.replace('_', '')}fid" for name in DISTANCES}
 _ALIASES |= {k: f"{k} {k}eff {k}avg {k}mean" for k in ("k1", "k2", "k3")}
 _MEANINGS = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
 _WORDS = {"monopole": 0, "mono": 0, "quadrupole": 2, "quad": 2, "hexadecapole": 4, "hexa": 4}

@@ -89,7 +89,7 @@ def _axis(points: list[Any]) -> Axis:
     fields, parts = _fields(list(places)), []
     for segment, entries in places.items():
         scale = next((tag for tag in _SCALES if tag in points[entries[0]].tags), None)
-        x = [points[place].tags[scale] if scale else n for n, place in enumerate(entries)]
+        x = [points[place].tags[scale] if scale else np.nan for place in entries]
         name = f"{segment[0]}/{'-'.join(segment[1])}"
         part = Axis.of({"x": np.array(x, dtype=float)}).having(segment=name, label=name)
         if scale == "ell" and segment in fields:

@@ -14,6 +14,7 @@ from cobaya_shrinkage.readers.names import (
     BAO_ENTRIES,
     BOUND,
     CONVENTIONS,
+    DISTANCES,
     POSITIONS,
     is_error_bar,
     is_known,
@@ -22,9 +23,10 @@ from cobaya_shrinkage.readers.names import (
     multipole_of,
     plain,
 )
+from cobaya_shrinkage.support.arrays import Array
 
 _VALUES = ("value", "data", "mocks")
-_FACTS = ("z", "shot_noise", "dh_over_rd", "dm_over_rd")
+_FACTS = ("z", "shot_noise", *DISTANCES)
 
 
 def measurement_in(contents: Contents, said: Said) -> Vectors:
@@ -87,6 +89,10 @@ def interpret(contents: Arrays, role: str, said: Said, origins: columns.Origins)
         stated, notes = "generic", [*notes, f"{wrong}, so the statistic is generic"]
     if axis is not None:
         axis = axis.having(statistic=stated)
+    if not contents.table:
+        notes += _passed_over(
+            contents, [*held, *names.values()], values if role == "mocks" else None
+        )
     # These hold for the whole vector, however often a table repeats them.
     held_once = (n for n in _FACTS if n in known and known[n].size and known[n].dtype.kind in "iuf")
     facts = {name: float(known[name].flat[0]) for name in held_once if np.ptp(known[name]) == 0}
@@ -101,6 +107,22 @@ def interpret(contents: Arrays, role: str, said: Said, origins: columns.Origins)
         table=contents.table,
         renamed=contents.renamed,
     )
+
+
+def _passed_over(contents: Arrays, used: list[str], mocks: Array | None) -> list[str]:
+    """Name the arrays that are not used, and refuse any that may be the weights of the `mocks`."""
+    unused = {name: array for name, array in contents.named.items() if name not in used}
+    shape = (-1,) if mocks is None else mocks.shape
+    for name, array in unused.items():
+        each = array.shape == shape[:1] != shape[1:]
+        each |= "weight" in name.lower() and shape[0] in array.shape
+        if each and array.dtype.kind in "iuf" and not meaning(name) and np.ptp(array) > 0:
+            raise ValueError(
+                f"its array `{name}` has a number for each mock. If those are weights, they cannot "
+                "be used: every estimator needs mocks of equal volume, so merge or split the "
+                f"sub-samples until they have that. If not, set `columns: {{skip: {name}}}`."
+            )
+    return [f"not used: {', '.join(unused)}"] if unused else []
 
 
 def _stated(axis: Axis, position: str, has_ell: bool) -> str:

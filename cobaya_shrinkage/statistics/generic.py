@@ -210,7 +210,8 @@ class Bins:
         return np.full(len(self), type(self).physical is not Bins.physical)
 
     def _kind(self, column: int) -> "type[Bins]":
-        name, kinds = self["statistic"][column], (Bins, *Bins.__subclasses__())
+        kinds: list[type[Bins]] = [Bins, *Bins.__subclasses__()]
+        name = self["statistic"][column]
         return next((kind for kind in kinds if kind.statistic == name), Bins)
 
     def segment_label(self, column: int) -> str:

@@ -50,16 +50,17 @@ def _cut(tree: Any, keep: Flags) -> None:
                 _cut(tree[label], part)
             else:
                 del tree[label]
-        _replace(tree, "labels_values", tree["labels_values"][()][[part.any() for part in parts]])
+        # Each list of labels, such as their text and their `repr`, has one entry a child.
+        for name in [name for name in tree if name.startswith("labels") and name != "labels_names"]:
+            _replace(tree, name, tree[name][()][[part.any() for part in parts]])
         return
-    coordinates, values = _texts(tree, "coords_names"), _texts(tree, "values_names")
-    if any(tree[name].shape != keep.shape for name in values):
+    if any(tree[name].shape != keep.shape for name in _texts(tree, "values_names") or ["value"]):
         raise ValueError(
             f"the cuts take a part of {tree.name}, which has several axes, and lsstypes could not "
             "hold the rest. Keep all of it or none, or write the matrix alone with `--matrix`."
         )
-    for name in (*values, *coordinates, *(f"{name}_edges" for name in coordinates)):
-        if name in tree:
+    for name in list(tree):
+        if getattr(tree[name], "shape", ())[:1] == keep.shape and not name.endswith("_names"):
             _replace(tree, name, tree[name][()][keep])
 
 

@@ -25,6 +25,10 @@ GIVEN = {"covariance_n_mocks": np.inf}
 Q = 1.01 + 0.01 * RANDOM.normal(size=(30, 2))
 
 
+def stated(entry):
+    return {name: value for name, value in vars(entry).items() if value is not None}
+
+
 def fitted(folder, **options):
     return model_of("Multipoles", path=str(folder), model="kaiser", **options)
 
@@ -126,9 +130,9 @@ def test_bao_entries_follow_the_multipoles_and_bypass_the_window(tmp_path, files
     assert_allclose(found.covariance[size:], np.c_[np.full((2, size), 0.01), 1e-4 * np.eye(2)])
     assert_array_equal(found.window.matrix, np.pad(alone.window.matrix, [(0, 2), (0, 0)]))
     assert_array_equal(found.added, np.pad(alone.added, (0, 2)))
-    assert [vars(entry) for entry in found.bao] == [
-        {"column": size, "name": "qpar", "z": 0.9, "dh_over_rd": 17.5, "dm_over_rd": None},
-        {"column": size + 1, "name": "qper", "z": 0.9, "dh_over_rd": None, "dm_over_rd": 22.5},
+    assert [stated(entry) for entry in found.bao] == [
+        {"column": size, "name": "qpar", "z": 0.9, "dh_over_rd": 17.5},
+        {"column": size + 1, "name": "qper", "z": 0.9, "dm_over_rd": 22.5},
     ]
     assert [block.statistic for block in found.bins.blocks.values()] == [
         "power_multipoles",
@@ -166,7 +170,7 @@ def test_bao_entries_from_the_users_own_files(tmp_path, bao):
     found = multipoles(tmp_path, **options)
     assert_array_equal(found.data, [*DATA.ravel()[KEPT], 1.02, 0.99])
     assert_allclose(found.mocks, np.c_[FLAT[:, KEPT], Q])
-    assert vars(found.bao[1]) == {
+    assert stated(found.bao[1]) == {
         "column": 19,
         "name": "qper",
         "z": 0.5,

@@ -251,3 +251,26 @@ def test_approximate_mocks_are_cut_and_hashed_but_have_their_own_selection(tmp_p
     assert_array_equal(found.approximate_mocks, FLAT[11:, KEPT])
     assert_array_equal(found.approximate_ids, np.arange(2, 21))
     assert found.hashes["approximate_mocks"] == multipoles(tmp_path, mocks=many).hashes["mocks"]
+
+
+def test_a_number_that_yaml_may_have_read_as_octal_is_not_left_out_in_silence(tmp_path):
+    padded = {f"mock_{n:04}.txt": table(mock) for n, mock in enumerate(MOCKS, start=1)}
+    found = multipoles(tmp_path, mocks=mock_folder(tmp_path, padded), exclude_mock_ids=[0o10, 3])
+    assert "leaves out 8 (mock_0008.txt), 3 (mock_0003.txt)" in " ".join(found.notes)
+    (warning,) = found.warnings
+    assert "if you meant mock_0010.txt, write 10" in warning
+    plain = archive(tmp_path, "plain.zip", mock_texts())
+    assert not multipoles(tmp_path, mocks=plain, exclude_mock_ids=[8]).warnings
+
+
+@pytest.mark.parametrize(
+    ("name", "array"),
+    [("weights", np.arange(1, 31)), ("volume", np.linspace(1, 2, 30)), ("pair_weights", FLAT)],
+)
+def test_weights_of_the_mocks_are_not_dropped(tmp_path, name, array):
+    mocks = save(tmp_path, "m.npz", mocks=FLAT, k=K, sigma=FLAT[0], **{name: array})
+    with pytest.raises(ValueError, match=f"`{name}`.*weights.*`columns: {{skip: {name}}}`"):
+        multipoles(tmp_path, mocks=mocks)
+    found = multipoles(tmp_path, mocks=mocks, columns={"skip": name})
+    assert_array_equal(found.mocks, FLAT[:, KEPT])
+    assert "not used: sigma" in " ".join(found.notes)
