@@ -10,7 +10,7 @@ from cobaya_shrinkage import Bins, MultipoleBins, estimate
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.empirical_bayes import calibration
-from cobaya_shrinkage.estimators.empirical_bayes.fit import FitError, fit_family
+from cobaya_shrinkage.estimators.empirical_bayes.search import FitError, fit_family
 from cobaya_shrinkage.estimators.targets import gaussian_covariance
 
 K = np.tile(np.arange(0.025, 0.14, 0.01), 2)

@@ -7,26 +7,25 @@ import pytest
 from scipy import stats
 
 from cobaya_shrinkage import Bins
-from cobaya_shrinkage.estimators.empirical_bayes import terms
 from cobaya_shrinkage.estimators.empirical_bayes.calibration import shrunk_covariance
 from cobaya_shrinkage.estimators.empirical_bayes.candidates import empirical_families
 from cobaya_shrinkage.estimators.empirical_bayes.evidence import Evidence
-from cobaya_shrinkage.estimators.empirical_bayes.family import whiten
-from cobaya_shrinkage.estimators.empirical_bayes.fit import Fit, fit_family
 from cobaya_shrinkage.estimators.empirical_bayes.objective import Objective
-from cobaya_shrinkage.estimators.empirical_bayes.parts import Parts
+from cobaya_shrinkage.estimators.empirical_bayes.parts import Effect, Parts
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
+from cobaya_shrinkage.estimators.empirical_bayes.search import FittedTarget, fit_family
+from cobaya_shrinkage.estimators.empirical_bayes.target_family import whiten
 
 BINS = Bins([1, 2, 3, 5, 8, 1, 2, 3], [0, 0, 0, 0, 0, 1, 1, 1])
 
 
 @pytest.fixture(params=[6, 30], ids=["n < d", "n > d"])
 def setting(request):
-    """A family with every kind of term, its whitened contrasts, and an arbitrary point."""
+    """A family with every kind of effect, its whitened contrasts, and an arbitrary point."""
     rng = np.random.default_rng(request.param)
     scatter = Scatter.of(10 + rng.normal(size=(request.param, 8)) * np.arange(1, 9), BINS)
     generic = next(empirical_families(scatter))
-    factor = terms.Term("factor", np.eye(8), 0.5)
+    factor = Effect("factor", np.eye(8), 0.5)
     family = replace(generic, parts=generic.parts + Parts([factor]), kappa=2.0)
     contrasts = whiten(family.root, scatter.contrasts)
     objective = Objective(Evidence(family, contrasts))
@@ -73,7 +72,7 @@ def test_the_estimate_is_the_posterior_mean(setting):
     fields, kappa = objective.target(point)
     prior = (kappa + 9) * dense_target(objective.family, fields)
     expected = (prior + contrasts @ contrasts.T) / (kappa + contrasts.shape[1])
-    fit = Fit(objective.evidence, fields, kappa, objective, point)
+    fit = FittedTarget(objective.evidence, fields, kappa, objective, point)
     factor = np.linalg.cholesky(expected)
     np.testing.assert_allclose(fit.cholesky(), factor, atol=1e-10)
     white, log_volume = fit.whiten(factor)
@@ -84,7 +83,8 @@ def test_the_estimate_is_the_posterior_mean(setting):
 def test_the_search_ends_at_one_maximum_from_any_start(setting):
     objective, contrasts, point = setting
     starts = (
-        Fit(objective.evidence, *objective.target(p), objective, p) for p in (point, point / 2)
+        FittedTarget(objective.evidence, *objective.target(p), objective, p)
+        for p in (point, point / 2)
     )
     first, second = (fit_family(objective.family, contrasts, start) for start in starts)
     assert objective(first.point)[0] < objective(point)[0] - 1

@@ -7,16 +7,18 @@ from typing import Self
 
 import numpy as np
 
-from cobaya_shrinkage.estimators.empirical_bayes import candidates
-from cobaya_shrinkage.estimators.empirical_bayes.family import Family
-from cobaya_shrinkage.estimators.empirical_bayes.mixture import mix
+from cobaya_shrinkage.estimators.empirical_bayes.averaging import average
+from cobaya_shrinkage.estimators.empirical_bayes.candidates import (
+    LEAST_MOCKS,
+    PHYSICAL_KAPPA,
+    candidate_families,
+    given_families,
+)
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
+from cobaya_shrinkage.estimators.empirical_bayes.target_family import Family
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.linalg import cholesky
-
-# `compare` and `check` ask for the same set's estimate in every trial, so the last one is kept.
-_LAST: dict[bytes, "Approximate"] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,46 +40,37 @@ class Approximate:
     user_share: float
 
     @classmethod
-    def of(cls, mocks: Array, bins: Bins | None, target: str | Array | None) -> "Approximate":
-        """Return the estimate from (N, d) approximate mocks."""
-        if len(mocks) < candidates.LEAST_MOCKS:
+    def of(
+        cls,
+        mocks: Array,
+        bins: Bins | None,
+        target: str | Array | None,
+        kept: dict[bytes, Self] | None = None,
+    ) -> Self:
+        """Return the estimate from (N, d) approximate mocks.
+
+        `compare` and `check` ask for it in every trial, so it is `kept` with their request.
+        """
+        if len(mocks) < LEAST_MOCKS:
             raise ValueError(
-                f"`approximate_mocks` must hold at least {candidates.LEAST_MOCKS} mocks, but there "
+                f"`approximate_mocks` must hold at least {LEAST_MOCKS} mocks, but there "
                 f"are {len(mocks)}. Give more, or leave them out."
             )
-        digest = hashlib.sha256(repr((mocks.shape, _described(bins))).encode())
-        for array in (mocks, np.asarray("" if target is None else target)):
-            digest.update(array.tobytes())
-        if (key := digest.digest()) not in _LAST:
-            _LAST.clear()
-            _LAST[key] = cls._estimated(Scatter.of(mocks, bins), target)
-        return _LAST[key]
-
-    @classmethod
-    def _estimated(cls, scatter: Scatter, target: str | Array | None) -> Self:
-        mixture = mix(list(candidates.families(scatter, target, [])), scatter, None, [])
-        return cls(mixture.covariance, mixture.loss, mixture.share("user"))
+        kept = {} if kept is None else kept
+        given = np.asarray("" if target is None else target)
+        key = hashlib.sha256(mocks.tobytes() + given.tobytes()).digest()
+        if key not in kept:
+            scatter = Scatter.of(mocks, bins)
+            mean = average(list(candidate_families(scatter, target, [])), scatter, None, [])
+            kept[key] = cls(mean.covariance, mean.loss, mean.share("user"))
+        return kept[key]
 
     def families(self, scatter: Scatter) -> Iterator[Family]:
         """Yield the targets for the accurate mocks of `scatter`."""
         d = len(self.covariance)
-        kappa = min((d + 1) / self.loss**2, candidates.PHYSICAL_KAPPA)
+        kappa = min((d + 1) / self.loss**2, PHYSICAL_KAPPA)
         root = cholesky(scatter.sorted(self.covariance))
-        yield from candidates.given_families("approximate", scatter, root, kappa)
-
-
-def _described(bins: Bins | None) -> object:
-    """Return all that the bins hold, as nested lists."""
-    if bins is None:
-        return None
-    own = {
-        name: np.asarray(value).tolist() for name, value in vars(bins).items() if name != "blocks"
-    }
-    return (
-        bins.statistic,
-        own,
-        [_described(block) for block in getattr(bins, "blocks", {}).values()],
-    )
+        yield from given_families("approximate", scatter, root, kappa)
 
 
 def variance_ratios(approximate: Array, scatter: Scatter) -> str:
@@ -85,7 +78,7 @@ def variance_ratios(approximate: Array, scatter: Scatter) -> str:
     ratios = scatter.sigma**2 / (scatter.transform @ approximate.var(axis=0, ddof=1))
     # Over the thirds of each segment, since one bin's ratio is mostly noise.
     part = np.unique(
-        3 * scatter.layout.segment + (3 * scatter.layout.along).astype(int), return_inverse=True
+        3 * scatter.segments.segment + (3 * scatter.segments.along).astype(int), return_inverse=True
     )[1]
     each = np.bincount(part) / np.bincount(part, ratios)
     return (

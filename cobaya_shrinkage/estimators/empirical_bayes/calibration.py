@@ -12,14 +12,14 @@ import numpy as np
 
 from cobaya_shrinkage.estimators.empirical_bayes.directions import Directions
 from cobaya_shrinkage.estimators.empirical_bayes.evidence import Evidence
-from cobaya_shrinkage.estimators.empirical_bayes.family import (
+from cobaya_shrinkage.estimators.empirical_bayes.search import FittedTarget, fit_family
+from cobaya_shrinkage.estimators.empirical_bayes.target_family import (
     Family,
     colour,
     log_determinant,
     student_cost,
     whiten,
 )
-from cobaya_shrinkage.estimators.empirical_bayes.fit import Fit, fit_family
 from cobaya_shrinkage.support.arrays import Array
 
 FOLDS = 6
@@ -42,7 +42,7 @@ class Calibrated:
 
     Attributes
     ----------
-    fit : Fit
+    fit : FittedTarget
     score : float
         The log density of the held-out mocks, at their own best scale, less a constant that all
         families share, and with the family's prior odds.
@@ -56,7 +56,7 @@ class Calibrated:
         The loss that the fit expects of itself, against the true covariance.
     """
 
-    fit: Fit
+    fit: FittedTarget
     score: float
     scale: float
     directions: Array

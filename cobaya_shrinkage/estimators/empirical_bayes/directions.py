@@ -34,7 +34,7 @@ class Directions:
         Those are the amplitude, its slope in each block's x, and the amplitudes of a few segments.
         Where the mocks have no mean, an offset in units of σ stands in for it.
         """
-        layout, x = scatter.layout, scatter.layout.x.copy()
+        segments, x = scatter.segments, scatter.segments.x.copy()
         signal = np.where(scatter.signal == 0, scatter.level, scatter.signal)[:, None]
         if model is not None and model.any():
             # Each direction adds a little noise, so of the guesses only the amplitude stays.
@@ -43,6 +43,6 @@ class Directions:
         for block in blocks == np.unique(blocks)[:, None]:
             x[block] = (x[block] - x[block].mean()) / (x[block].std() or 1)
         guesses = [signal, signal * x[:, None]]
-        if len(layout.members) <= _MOST_SEGMENTS:
-            guesses.append(layout.split(signal).toarray())
+        if len(segments.members) <= _MOST_SEGMENTS:
+            guesses.append(segments.split(signal).toarray())
         return cls(scatter.transform.T @ np.hstack(guesses), 2)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from cobaya_shrinkage.estimators.contract import NO_WEIGHT, Request, Result, unused
-from cobaya_shrinkage.estimators.empirical_bayes import candidates
 from cobaya_shrinkage.estimators.empirical_bayes.approximate import Approximate, variance_ratios
-from cobaya_shrinkage.estimators.empirical_bayes.mixture import Mixture, mix
+from cobaya_shrinkage.estimators.empirical_bayes.averaging import Average, average
+from cobaya_shrinkage.estimators.empirical_bayes.candidates import candidate_families
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
 from cobaya_shrinkage.estimators.sample import sample_covariance
 from cobaya_shrinkage.support.linalg import cholesky
@@ -14,10 +14,10 @@ from cobaya_shrinkage.support.linalg import cholesky
 _LOSS_RANGE = (0.34, 3.0)
 
 
-def equivalent_n_mocks(mixture: Mixture, n: int, d: int) -> list[float]:
+def equivalent_n_mocks(mean: Average, n: int, d: int) -> list[float]:
     """Return a 90% range for the number of mocks at which the sample covariance is as accurate."""
     return [
-        float(f"{d + d * (d + 1) / (factor * mixture.loss**2):.2g}") for factor in _LOSS_RANGE[::-1]
+        float(f"{d + d * (d + 1) / (factor * mean.loss**2):.2g}") for factor in _LOSS_RANGE[::-1]
     ]
 
 
@@ -42,41 +42,41 @@ def empirical_bayes(request: Request) -> Result:
         # With this many mocks an exact dependence shows, and would make the evidence unbounded.
         cholesky(sample_covariance(request.mocks), "The sample covariance")
     scatter, notes = Scatter.of(request.mocks, request.bins), list[str]()
-    families, second = list(candidates.families(scatter, request.target, notes)), None
+    families, second = list(candidate_families(scatter, request.target, notes)), None
     if request.approximate is not None:
-        second = Approximate.of(request.approximate, request.bins, request.target)
+        second = Approximate.of(request.approximate, request.bins, request.target, request.kept)
         families = [*second.families(scatter), *families]
-    mixture = mix(families, scatter, request.directions, notes)
+    mean = average(families, scatter, request.directions, notes)
 
-    best, worth = mixture.parts[0][1], equivalent_n_mocks(mixture, n, d)
+    best, worth = mean.parts[0][1], equivalent_n_mocks(mean, n, d)
     factors = best.stretch.diagonal()
-    weights = {part.family.name: weight for weight, part in mixture.parts}
+    weights = {part.family.name: weight for weight, part in mean.parts}
     clauses = [
         "target " + " + ".join(f"{name} ({weight:.0%})" for name, weight in weights.items()),
         f"as accurate as the sample covariance of {worth[0]:.0f} to {worth[1]:.0f} mocks",
         f"held-out mocks scale the covariance by {best.scale:.3f}, and {len(factors)} smooth "
         f"directions by a further {factors.min():.2f} to {factors.max():.2f}",
     ]
-    shares = {"target": mixture.share("user")} if isinstance(request.target, np.ndarray) else {}
+    shares = {"target": mean.share("user")} if isinstance(request.target, np.ndarray) else {}
     if request.approximate is not None and second is not None:
         clauses.append(variance_ratios(request.approximate, scatter))
-        through = mixture.share("approximate")
+        through = mean.share("approximate")
         shares = {key: share + through * second.user_share for key, share in shares.items()}
         shares["approximate_mocks"] = through
     diagnostics = {
         "target": best.family.name,
         "weights": weights,
         "equivalent_n_mocks": worth,
-        "kappa": mixture.kappa,
-        "prior_mocks": mixture.kappa,
+        "kappa": mean.kappa,
+        "prior_mocks": mean.kappa,
         "scale": float(best.scale),
         "direction_factors": factors.tolist(),
         "notes": notes,
     }
     return Result(
-        mixture.covariance,
+        mean.covariance,
         diagnostics,
         ". ".join(["; ".join(clauses), *(note.removesuffix(".") for note in notes)]),
-        mixture.kappa + n + 1,
+        mean.kappa + n + 1,
         tuple(unused(option, share) for option, share in shares.items() if share < NO_WEIGHT),
     )

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse, special
 
-from cobaya_shrinkage.estimators.empirical_bayes.family import Family, Fields
+from cobaya_shrinkage.estimators.empirical_bayes.target_family import Family, Fields
 from cobaya_shrinkage.support.arrays import Array
 
 # Links are differentiated this many at a time, which keeps their rows in the processor's cache.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cobaya_shrinkage.estimators.empirical_bayes.evidence import Evidence
-from cobaya_shrinkage.estimators.empirical_bayes.family import (
+from cobaya_shrinkage.estimators.empirical_bayes.target_family import (
     Fields,
     log_determinant,
 )
@@ -23,7 +23,7 @@ class Objective:
 
     A parameter with information h and prior N(0, τ²) costs ½θ²/τ² + ½ln(1 + hτ²). The second part
     is Laplace's approximation to integrating θ out, so minimising over θ and τ together gives each
-    term the width that the mocks support. A point holds θ in units of its posterior standard
+    effect the width that the mocks support. A point holds θ in units of its posterior standard
     deviation, then ln τ and ln κ as departures from their prior medians.
     """
 
@@ -34,10 +34,10 @@ class Objective:
             self.batches = [Evidence(evidence.family, part) for part in parts]
         self.family = family = evidence.family
         self.information = evidence.m * family.information
-        self.width = np.array([term.width for term in family.terms])
-        self.doubt = np.array([term.doubt for term in family.terms])
+        self.width = np.array([effect.width for effect in family.effects])
+        self.doubt = np.array([effect.doubt for effect in family.effects])
         # Steps that give ln τ and ln κ a curvature near one.
-        self.tau_step = (self.doubt > 0) / np.sqrt(1 + np.bincount(family.term_of) / 4)
+        self.tau_step = (self.doubt > 0) / np.sqrt(1 + np.bincount(family.effect_of) / 4)
         self.kappa_step = 1 / np.sqrt(1 + min(evidence.d, evidence.m) / 8)
         self._log_z = -np.inf
         self._stiffness = self.tau_step / np.where(self.doubt > 0, self.doubt, 1.0)
@@ -45,7 +45,7 @@ class Objective:
     def _unpack(self, point: Array) -> tuple[Array, Array, Array, float]:
         """Return θ, its posterior standard deviation, 1/(1 + hτ²) and κ."""
         size = len(self.information)
-        tau = (self.width * np.exp(self.tau_step * point[size:-1]))[self.family.term_of]
+        tau = (self.width * np.exp(self.tau_step * point[size:-1]))[self.family.effect_of]
         unresolved = 1 / (1 + self.information * tau**2)
         spread = tau * np.sqrt(unresolved)
         free = self.family.kappa * self.evidence.d * np.exp(self.kappa_step * point[-1])
@@ -56,9 +56,9 @@ class Objective:
         """Return the point where a search starts: that of an `earlier` search, if any."""
         size = len(self.information)
         theta, point = np.zeros(size), np.zeros(size + len(self.width) + 1)
-        for index, term in enumerate(self.family.terms):
-            if term.start is not None:
-                theta[self.family.term_of == index] = term.start
+        for index, effect in enumerate(self.family.effects):
+            if effect.start is not None:
+                theta[self.family.effect_of == index] = effect.start
         if earlier is not None:
             other, end = earlier
             theta, point[size:] = other._unpack(end)[0], end[size:]
@@ -76,7 +76,7 @@ class Objective:
         return float(np.sum(1 - self._unpack(point)[2]))
 
     def merit(self, point: Array) -> float:
-        """Return the `Fit.merit` at the point that was last evaluated."""
+        """Return the `FittedTarget.merit` at the point that was last evaluated."""
         family = self.family
         fitted = family.n_fitted + self.n_fitted(point)
         return (
@@ -103,7 +103,7 @@ class Objective:
         slope = (kappa - _LEAST_KAPPA) * (1 - (kappa - _LEAST_KAPPA) / _MOST_KAPPA)
         gradient = [
             by_theta * spread + units * unresolved,
-            self.tau_step * np.bincount(self.family.term_of, by_tau) + self._stiffness * taus,
+            self.tau_step * np.bincount(self.family.effect_of, by_tau) + self._stiffness * taus,
             self.kappa_step * slope * by_kappa + kappa_stiffness**2 * point[-1:],
         ]
         return value, np.concatenate(gradient)

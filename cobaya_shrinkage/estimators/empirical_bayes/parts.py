@@ -15,7 +15,7 @@ DOUBT = 1.2
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class Effect:
     """Parameters that share a prior N(0, τ²), and their effect on one field.
 
     Attributes
@@ -59,44 +59,44 @@ class Parts:
 
     Attributes
     ----------
-    terms : sequence of Term
+    effects : sequence of Effect
     shapes : ndarray of shape (d, shapes), or None
         Coherent fluctuations at zero log amplitude, after whitening by R.
     absolute : sequence of bool
         True for a shape in the data's units, like the mean; false for one in units of D.
     """
 
-    terms: Sequence[Term]
+    effects: Sequence[Effect]
     shapes: Array | None = None
     absolute: Sequence[bool] = ()
 
     def __add__(self, other: "Parts") -> "Parts":
         later = [
-            replace(term, columns=term.places + len(self.absolute))
-            if term.field == "amplitude"
-            else term
-            for term in other.terms
+            replace(effect, columns=effect.places + len(self.absolute))
+            if effect.field == "amplitude"
+            else effect
+            for effect in other.effects
         ]
         shapes = [part.shapes for part in (self, other) if part.shapes is not None]
         joined = np.hstack(shapes) if shapes else None
-        return Parts([*self.terms, *later], joined, [*self.absolute, *other.absolute])
+        return Parts([*self.effects, *later], joined, [*self.absolute, *other.absolute])
 
     def placed(self, first: int, d: int) -> "Parts":
         """Return the same parts, for columns that start at `first` in a vector of length `d`."""
-        terms = [
-            term
-            if term.field == "amplitude"
+        effects = [
+            effect
+            if effect.field == "amplitude"
             else replace(
-                term,
-                columns=term.places + first,
-                parents=None if term.parents is None else term.parents + first,
+                effect,
+                columns=effect.places + first,
+                parents=None if effect.parents is None else effect.parents + first,
             )
-            for term in self.terms
+            for effect in self.effects
         ]
         if self.shapes is None:
-            return Parts(terms)
+            return Parts(effects)
         return Parts(
-            terms,
+            effects,
             np.pad(self.shapes, ((first, d - first - len(self.shapes)), (0, 0))),
             self.absolute,
         )

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from cobaya_shrinkage.estimators.empirical_bayes.layout import Layout
+from cobaya_shrinkage.estimators.empirical_bayes.segments import Segments
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
 
@@ -23,7 +23,7 @@ class Scatter:
     ----------
     mocks : ndarray, shape (n, d)
     bins : Bins or None
-    layout : Layout
+    segments : Segments
         Without bins, one segment in the order given.
     n_modelled : int
         The number of columns that have a physical target.
@@ -33,7 +33,7 @@ class Scatter:
 
     mocks: Array
     bins: Bins | None
-    layout: Layout
+    segments: Segments
     n_modelled: int
     transform: sparse.csr_array
 
@@ -43,12 +43,14 @@ class Scatter:
         d = mocks.shape[1]
         unchanged = sparse.eye_array(d, format="csr")
         if bins is None:
-            return cls(mocks, None, Layout(np.linspace(1, d, d), np.zeros(d, int)), 0, unchanged)
+            return cls(mocks, None, Segments(np.linspace(1, d, d), np.zeros(d, int)), 0, unchanged)
         segment = np.unique(bins.segment, return_inverse=True)[1]
         # Columns of equal x go by a key that depends on neither their order nor their units.
         order = np.lexsort((mocks[0] / mocks.std(axis=0), bins.x, segment, ~bins.modelled))
-        layout = Layout.of(bins.x[order], segment[order])
-        return cls(mocks[:, order], bins.take(order), layout, bins.modelled.sum(), unchanged[order])
+        segments = Segments.of(bins.x[order], segment[order])
+        return cls(
+            mocks[:, order], bins.take(order), segments, bins.modelled.sum(), unchanged[order]
+        )
 
     def part(self, columns: slice) -> Self:
         """Return some whole segments."""
@@ -56,7 +58,7 @@ class Scatter:
         return type(self)(
             self.mocks[:, columns],
             None if self.bins is None else self.bins.take(places),
-            Layout.of(self.layout.x[columns], self.layout.segment[columns]),
+            Segments.of(self.segments.x[columns], self.segments.segment[columns]),
             int(np.sum(places < self.n_modelled)),
             self.transform[columns],
         )
@@ -82,7 +84,7 @@ class Scatter:
     @cached_property
     def signal(self) -> Array:
         """The mocks' mean, or zero in the segments where it is only noise."""
-        mean, segment = self.mocks.mean(axis=0), self.layout.segment
+        mean, segment = self.mocks.mean(axis=0), self.segments.segment
         power = np.bincount(segment, (mean / self.sigma) ** 2) / np.bincount(segment)
         return mean * (len(self.mocks) * power > _SIGNIFICANT**2)[segment]
 
@@ -103,4 +105,4 @@ class Scatter:
         """A first guess of σ that follows any change of units: a power law in each segment."""
         if self.bins is None:
             return self.sigma
-        return self.sigma * np.exp(-self.layout.detrend(np.log(self.sigma)))
+        return self.sigma * np.exp(-self.segments.detrend(np.log(self.sigma)))

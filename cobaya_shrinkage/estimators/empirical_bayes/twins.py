@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cobaya_shrinkage.estimators.empirical_bayes.layout import Layout
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
+from cobaya_shrinkage.estimators.empirical_bayes.segments import Segments
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 # Below this correlation the families' own regressions do as well.
@@ -23,18 +23,18 @@ _SIGNIFICANT = 3.0
 
 def _may_be_twins(scatter: Scatter, child: IntArray, parent: IntArray) -> NDArray[np.bool_]:
     """Return which pairs of columns are far enough apart, and not inside one physical target."""
-    layout, lag = scatter.layout, child - parent
-    blocks = getattr(scatter.bins, "block", 0 * layout.x)
+    segments, lag = scatter.segments, child - parent
+    blocks = getattr(scatter.bins, "block", 0 * segments.x)
     # Neighbours in one segment may correlate as strongly, and are no twins.
-    reach = np.maximum(np.bincount(layout.segment)[layout.segment[child]] / 3, 3)
-    apart = (layout.segment[parent] != layout.segment[child]) | (lag >= reach)
+    reach = np.maximum(np.bincount(segments.segment)[segments.segment[child]] / 3, 3)
+    apart = (segments.segment[parent] != segments.segment[child]) | (lag >= reach)
     known = (child < scatter.n_modelled) & (blocks[child] == blocks[parent])
-    return (apart & ~known & (lag > 0)) | ((layout.x[child] == layout.x[parent]) & (lag == 1))
+    return (apart & ~known & (lag > 0)) | ((segments.x[child] == segments.x[parent]) & (lag == 1))
 
 
 def _alignments(scatter: Scatter) -> Iterator[tuple[IntArray, IntArray]]:
     """Yield the columns of each segment that has a twin, and the earlier ones that they repeat."""
-    segment, (d, m) = scatter.layout.segment, scatter.contrasts.shape
+    segment, (d, m) = scatter.segments.segment, scatter.contrasts.shape
     unit = scatter.contrasts / np.linalg.norm(scatter.contrasts, axis=1, keepdims=True)
 
     def excess(child: IntArray, parent: IntArray) -> Array:
@@ -43,7 +43,7 @@ def _alignments(scatter: Scatter) -> Iterator[tuple[IntArray, IntArray]]:
         )
 
     correlation = unit @ unit.T
-    for columns in scatter.layout.members:
+    for columns in scatter.segments.members:
         rows, parent = np.nonzero(np.abs(correlation[columns, : columns[-1]]) > _LEAST)
         possible = _may_be_twins(scatter, columns[rows], parent)
         child, parent = columns[rows][possible], parent[possible]
@@ -76,11 +76,11 @@ def without_twins(scatter: Scatter) -> Scatter | None:
     """Return the mocks with each twin replaced by its departure, and last, if there is one."""
     if not (found := list(_alignments(scatter))):
         return None
-    layout, (d, m) = scatter.layout, scatter.contrasts.shape
-    regression, labels, widen = sparse.lil_array((d, d)), layout.segment.copy(), np.ones(d)
+    segments, (d, m) = scatter.segments, scatter.contrasts.shape
+    regression, labels, widen = sparse.lil_array((d, d)), segments.segment.copy(), np.ones(d)
     for child, parent in found:
         pair = scatter.contrasts[child], scatter.contrasts[parent]
-        regression[child, parent], own = _coefficients(*pair, layout.log_x[child])
+        regression[child, parent], own = _coefficients(*pair, segments.log_x[child])
         labels[child] += d
         # The departures of new mocks are larger than those of the mocks that set the coefficients.
         widen[child] = np.sqrt((m + own) / (m - own))
@@ -92,7 +92,7 @@ def without_twins(scatter: Scatter) -> Scatter | None:
         scatter,
         mocks=mean + (mocks - mean) * widen[order],
         bins=None if scatter.bins is None else scatter.bins.take(order),
-        layout=Layout.of(layout.x[order], labels[order]),
+        segments=Segments.of(segments.x[order], labels[order]),
         n_modelled=int(np.sum(labels[: scatter.n_modelled] < d)),
         transform=change @ scatter.transform,
     )

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import linalg
 
 from cobaya_shrinkage.estimators.empirical_bayes.evidence import Evidence
-from cobaya_shrinkage.estimators.empirical_bayes.family import (
+from cobaya_shrinkage.estimators.empirical_bayes.objective import Objective
+from cobaya_shrinkage.estimators.empirical_bayes.target_family import (
     Family,
     Fields,
     log_determinant,
     whiten,
 )
-from cobaya_shrinkage.estimators.empirical_bayes.objective import Objective
 from cobaya_shrinkage.support.arrays import Array
 
 # With many mocks the search has far to go, so it starts from a fit to this many of them.
@@ -30,7 +30,7 @@ class FitError(ArithmeticError):
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class FittedTarget:
     """A fitted target and its inverse-Wishart posterior, all after whitening by the family's root.
 
     Attributes
@@ -90,8 +90,8 @@ class Fit:
 
 
 def fit_family(
-    family: Family, contrasts: Array, start: Fit | None = None, least: float = -np.inf
-) -> Fit:
+    family: Family, contrasts: Array, start: FittedTarget | None = None, least: float = -np.inf
+) -> FittedTarget:
     """Maximise the evidence.
 
     Parameters
@@ -99,7 +99,7 @@ def fit_family(
     family : Family
     contrasts : ndarray, shape (d, m)
         Independent zero-mean combinations of the mocks, whitened by the family's root.
-    start : Fit, optional
+    start : FittedTarget, optional
         A fit to similar mocks.
     least : float
         The `merit` below which the fit is of no use, so that a hopeless search can stop early.
@@ -148,7 +148,7 @@ def fit_family(
     point = found.x
     if not found.success:
         objective(point)  # The last point that was tried is not the one that was kept.
-    return Fit(
+    return FittedTarget(
         evidence,
         *objective.target(point),
         objective,

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from cobaya_shrinkage.estimators.empirical_bayes.parts import Parts, Term
+from cobaya_shrinkage.estimators.empirical_bayes.parts import Effect, Parts
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
@@ -65,9 +65,9 @@ class Family:
     n_fitted: float = 0.0
 
     @cached_property
-    def terms(self) -> list[Term]:
-        """The terms that have parameters: a segment may be too short for one."""
-        return [term for term in self.parts.terms if 0 not in term.basis.shape]
+    def effects(self) -> list[Effect]:
+        """The effects that have parameters: a segment may be too short for one."""
+        return [effect for effect in self.parts.effects if 0 not in effect.basis.shape]
 
     @cached_property
     def shapes(self) -> Array:
@@ -83,14 +83,14 @@ class Family:
     def links(self) -> IntArray:
         """Each link as d × its column + its parent, ascending."""
         d = len(self.root)
-        links = [t.places * d + t.parents for t in self.terms if t.parents is not None]
+        links = [t.places * d + t.parents for t in self.effects if t.parents is not None]
         return np.unique(np.concatenate([[], *links])).astype(int)
 
     @cached_property
     def _layout(self) -> dict[str, tuple[slice, tuple[int, ...]]]:
         """Each field's place in the stacked fields, and its shape."""
         d = len(self.root)
-        factors = len({term.row for term in self.terms if term.field == "factor"})
+        factors = len({effect.row for effect in self.effects if effect.field == "factor"})
         shapes = [(d,), (d,), self.links.shape, (factors, d), self.shapes.shape[1:]]
         ends = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes)])
         return {
@@ -101,15 +101,15 @@ class Family:
     def _design(self) -> sparse.csr_array:
         """The matrix that takes θ to the stacked fields."""
         rows, columns, values, count, d = [], [], [], 0, len(self.root)
-        for term in self.terms:
-            entries = sparse.coo_array(term.basis)
-            places = term.places + term.row * d
-            if term.parents is not None:
-                places = np.searchsorted(self.links, places * d + term.parents)
+        for effect in self.effects:
+            entries = sparse.coo_array(effect.basis)
+            places = effect.places + effect.row * d
+            if effect.parents is not None:
+                places = np.searchsorted(self.links, places * d + effect.parents)
             values.append(entries.data)
-            rows.append(places[entries.coords[0]] + self._layout[term.field][0].start)
+            rows.append(places[entries.coords[0]] + self._layout[effect.field][0].start)
             columns.append(entries.coords[1] + count)
-            count += term.basis.shape[1]
+            count += effect.basis.shape[1]
         return sparse.csr_array(
             (np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))),
             shape=(self._layout["amplitude"][0].stop, count),
@@ -120,15 +120,17 @@ class Family:
         return self._design.T
 
     @cached_property
-    def term_of(self) -> IntArray:
-        """The index of each parameter's term."""
-        return np.repeat(np.arange(len(self.terms)), [term.basis.shape[1] for term in self.terms])
+    def effect_of(self) -> IntArray:
+        """The index of each parameter's effect."""
+        return np.repeat(
+            np.arange(len(self.effects)), [effect.basis.shape[1] for effect in self.effects]
+        )
 
     @cached_property
     def information(self) -> Array:
         """Roughly, one mock's Fisher information on each parameter."""
-        unit = np.array([_INFORMATION[term.field] for term in self.terms])
-        return unit[self.term_of] * self._design.power(2).sum(axis=0)
+        unit = np.array([_INFORMATION[effect.field] for effect in self.effects])
+        return unit[self.effect_of] * self._design.power(2).sum(axis=0)
 
     def fields(self, theta: Array) -> Fields:
         """Return the fields at θ."""

@@ -1,4 +1,4 @@
-"""Calibrate each family, and mix them by how well they predict held-out mocks."""
+"""Calibrate each family, and average them by how well they predict held-out mocks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,16 +7,16 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from cobaya_shrinkage.estimators.empirical_bayes import candidates
 from cobaya_shrinkage.estimators.empirical_bayes.calibration import (
     FOLDS,
     Calibrated,
     calibrate,
 )
+from cobaya_shrinkage.estimators.empirical_bayes.candidates import diagonal_family
 from cobaya_shrinkage.estimators.empirical_bayes.directions import Directions
-from cobaya_shrinkage.estimators.empirical_bayes.family import Family
-from cobaya_shrinkage.estimators.empirical_bayes.fit import FitError
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
+from cobaya_shrinkage.estimators.empirical_bayes.search import FitError
+from cobaya_shrinkage.estimators.empirical_bayes.target_family import Family
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.progress import progress
 
@@ -25,7 +25,7 @@ _NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class Average:
     """Calibrated families with their weights, the heaviest first."""
 
     parts: Sequence[tuple[float, Calibrated]]
@@ -71,13 +71,13 @@ def _calibrated(
     return results
 
 
-def mix(
+def average(
     families: Sequence[Family], scatter: Scatter, model: Array | None, notes: list[str]
-) -> Mixture:
-    """Return the mixture of `families`, calibrated along the (p, d) derivatives of the `model`."""
+) -> Average:
+    """Return the average of `families`, calibrated along the (p, d) derivatives of the `model`."""
     directions = Directions.of(scatter, model)
     results = _calibrated(families, directions, notes)
-    results = results or _calibrated([candidates.diagonal_family(scatter)], directions, notes)
+    results = results or _calibrated([diagonal_family(scatter)], directions, notes)
     if not results:
         raise ValueError(
             f"`empirical_bayes` found no fit to these {len(scatter.mocks)} mocks. "
@@ -87,4 +87,4 @@ def mix(
     weights = special.softmax([result.score for result in results])
     weights[weights < _NEGLIGIBLE] = 0
     weights /= weights.sum()
-    return Mixture([(float(weights[i]), results[i]) for i in np.argsort(-weights) if weights[i]])
+    return Average([(float(weights[i]), results[i]) for i in np.argsort(-weights) if weights[i]])

@@ -13,7 +13,7 @@ _MOST_WAVES = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Segments:
     """Columns sorted by segment and then by x.
 
     Attributes
@@ -28,7 +28,7 @@ class Layout:
 
     @classmethod
     def of(cls, x: Array, labels: IntArray) -> Self:
-        """Return the layout in which each run of equal labels is a segment."""
+        """Return the segments that are the runs of equal labels."""
         return cls(x, np.cumsum(np.diff(labels, prepend=labels[0]) != 0))
 
     @cached_property
