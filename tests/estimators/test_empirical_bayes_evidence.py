@@ -74,7 +74,7 @@ def test_the_estimate_is_the_posterior_mean(setting):
     expected = (prior + contrasts @ contrasts.T) / (kappa + contrasts.shape[1])
     fit = FittedTarget(objective.evidence, fields, kappa, objective, point)
     factor = np.linalg.cholesky(expected)
-    np.testing.assert_allclose(fit.cholesky(), factor, atol=1e-10)
+    np.testing.assert_allclose(fit.root() @ fit.root().T, expected, atol=1e-10)
     white, log_volume = fit.whiten(factor)
     np.testing.assert_allclose(white.T @ white, np.eye(8), atol=1e-10)
     assert log_volume == pytest.approx(np.linalg.slogdet(expected)[1] / 2)

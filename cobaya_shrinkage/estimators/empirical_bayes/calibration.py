@@ -70,7 +70,7 @@ class Calibrated:
 
     def covariance(self) -> Array:
         """Return the calibrated mean covariance, for the user's own columns."""
-        factor = colour(self.family.root, self.fit.cholesky())
+        factor = colour(self.family.root, self.fit.root())
         directions = colour(self.family.root, self.directions)
         covariance = factor @ factor.T
         covariance += directions @ (self.stretch - np.eye(len(self.stretch))) @ directions.T

@@ -22,7 +22,7 @@ def given_shapes(shapes: Array, absolute: list[bool], width: float, own: float) 
         Effect("amplitude", np.ones((count, 1)), width, doubt=0.7),
         Effect("amplitude", np.eye(count), own, doubt=0.5),
     ]
-    return Parts(effects, shapes, absolute)
+    return Parts(effects, list(shapes.T), absolute)
 
 
 def smooth_shapes(scatter: Scatter, root: Array, coherence: float) -> Parts:

@@ -52,6 +52,11 @@ class Effect:
         """The `columns`, also where they are the default."""
         return np.arange(self.basis.shape[0]) if self.columns is None else self.columns
 
+    def moved(self, by: int) -> "Effect":
+        """Return the same effect on later columns, or shapes."""
+        parents = None if self.parents is None else self.parents + by
+        return replace(self, columns=self.places + by, parents=parents)
+
 
 @dataclass(frozen=True, eq=False)
 class Parts:
@@ -60,43 +65,23 @@ class Parts:
     Attributes
     ----------
     effects : sequence of Effect
-    shapes : ndarray of shape (d, shapes), or None
+    shapes : sequence of ndarray
         Coherent fluctuations at zero log amplitude, after whitening by R.
     absolute : sequence of bool
         True for a shape in the data's units, like the mean; false for one in units of D.
     """
 
     effects: Sequence[Effect]
-    shapes: Array | None = None
+    shapes: Sequence[Array] = ()
     absolute: Sequence[bool] = ()
 
     def __add__(self, other: "Parts") -> "Parts":
-        later = [
-            replace(effect, columns=effect.places + len(self.absolute))
-            if effect.field == "amplitude"
-            else effect
-            for effect in other.effects
-        ]
-        shapes = [part.shapes for part in (self, other) if part.shapes is not None]
-        joined = np.hstack(shapes) if shapes else None
-        return Parts([*self.effects, *later], joined, [*self.absolute, *other.absolute])
+        later = [e.moved(len(self.shapes) * (e.field == "amplitude")) for e in other.effects]
+        shapes, absolute = [*self.shapes, *other.shapes], [*self.absolute, *other.absolute]
+        return Parts([*self.effects, *later], shapes, absolute)
 
     def placed(self, first: int, d: int) -> "Parts":
         """Return the same parts, for columns that start at `first` in a vector of length `d`."""
-        effects = [
-            effect
-            if effect.field == "amplitude"
-            else replace(
-                effect,
-                columns=effect.places + first,
-                parents=None if effect.parents is None else effect.parents + first,
-            )
-            for effect in self.effects
-        ]
-        if self.shapes is None:
-            return Parts(effects)
-        return Parts(
-            effects,
-            np.pad(self.shapes, ((first, d - first - len(self.shapes)), (0, 0))),
-            self.absolute,
-        )
+        effects = [effect.moved(first * (effect.field != "amplitude")) for effect in self.effects]
+        shapes = [np.pad(shape, (first, d - first - len(shape))) for shape in self.shapes]
+        return Parts(effects, shapes, self.absolute)

@@ -54,15 +54,6 @@ class FittedTarget:
     n_fitted: float = 0.0
     merit: float = 0.0
 
-    def _middle(self) -> Array:
-        """Return the mean covariance's Cholesky factor, after the sparse part is whitened."""
-        d, m = self.evidence.d, self.evidence.m
-        white = self.evidence.stages(self.fields, self.kappa).white
-        matrix = white @ white.T
-        matrix.flat[:: d + 1] += 1
-        matrix *= (self.kappa + d + 1) / (self.kappa + m)
-        return linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-
     def whiten(self, columns: Array) -> tuple[Array, float]:
         """Return L⁻¹ times `columns` and ln|L|, for some root L of the mean covariance."""
         d, m, fields = self.evidence.d, self.evidence.m, self.fields
@@ -77,15 +68,16 @@ class FittedTarget:
         volume = log_determinant(factor) + fields.scale.sum() + fields.innovation.sum()
         return (columns - white @ inner) / scale, volume + d * np.log(scale)
 
-    def cholesky(self) -> Array:
-        """Return L, the lower Cholesky factor of the mean covariance."""
-        scale, innovation = np.exp(self.fields.scale), np.exp(self.fields.innovation)
-        return scale[:, None] * linalg.solve_triangular(
-            -self.evidence.links(self.fields).toarray(),
-            innovation[:, None] * self._middle(),
-            lower=True,
-            unit_diagonal=True,
-            check_finite=False,
+    def root(self) -> Array:
+        """Return a (d, more than d) root of the mean covariance."""
+        d, m, fields = self.evidence.d, self.evidence.m, self.fields
+        white = np.hstack([np.eye(d), self.evidence.stages(fields, self.kappa).white])
+        white *= np.exp(fields.innovation)[:, None] * np.sqrt(
+            (self.kappa + d + 1) / (self.kappa + m)
+        )
+        links = -self.evidence.links(fields).toarray()
+        return np.exp(fields.scale)[:, None] * linalg.solve_triangular(
+            links, white, lower=True, unit_diagonal=True, check_finite=False
         )
 
 

@@ -72,7 +72,7 @@ class Family:
     @cached_property
     def shapes(self) -> Array:
         """The (d, shapes) coherent fluctuations."""
-        return np.zeros((len(self.root), 0)) if self.parts.shapes is None else self.parts.shapes
+        return np.column_stack([np.zeros((len(self.root), 0)), *self.parts.shapes])
 
     @cached_property
     def absolute(self) -> Array:
@@ -87,7 +87,7 @@ class Family:
         return np.unique(np.concatenate([[], *links])).astype(int)
 
     @cached_property
-    def _layout(self) -> dict[str, tuple[slice, tuple[int, ...]]]:
+    def _places(self) -> dict[str, tuple[slice, tuple[int, ...]]]:
         """Each field's place in the stacked fields, and its shape."""
         d = len(self.root)
         factors = len({effect.row for effect in self.effects if effect.field == "factor"})
@@ -107,12 +107,12 @@ class Family:
             if effect.parents is not None:
                 places = np.searchsorted(self.links, places * d + effect.parents)
             values.append(entries.data)
-            rows.append(places[entries.coords[0]] + self._layout[effect.field][0].start)
+            rows.append(places[entries.coords[0]] + self._places[effect.field][0].start)
             columns.append(entries.coords[1] + count)
             count += effect.basis.shape[1]
         return sparse.csr_array(
             (np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))),
-            shape=(self._layout["amplitude"][0].stop, count),
+            shape=(self._places["amplitude"][0].stop, count),
         )
 
     @cached_property
@@ -135,7 +135,7 @@ class Family:
     def fields(self, theta: Array) -> Fields:
         """Return the fields at θ."""
         stacked = self._design @ theta
-        return Fields(*(stacked[place].reshape(shape) for place, shape in self._layout.values()))
+        return Fields(*(stacked[place].reshape(shape) for place, shape in self._places.values()))
 
     def pull_back(self, gradient: Fields) -> Array:
         """Turn a gradient with respect to the fields into one with respect to θ."""
