@@ -1,6 +1,6 @@
 """Correlation-function multipoles: their bins and their covariance (Grieb et al. 2016)."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
 
 import numpy as np
@@ -21,7 +21,7 @@ from cobaya_shrinkage.statistics.physical import (
     polynomials,
     unit_of,
 )
-from cobaya_shrinkage.statistics.scoring import PhysicalFit, fit_physical
+from cobaya_shrinkage.statistics.scoring import PhysicalFit, fit_with_units
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 # Beyond this k, in h/Mpc, shot noise is all that matters to bins wider than 1 Mpc/h.
@@ -62,9 +62,12 @@ class CorrelationBins(Bins):
 
     def physical(self, mocks: Array) -> PhysicalFit:
         """Return the Gaussian covariance (Grieb et al. 2016)."""
-        return fit_physical(
-            CorrelationCovariance(self, mocks.mean(axis=0), mocks.std(axis=0)), mocks
-        )
+        mean, sigma = mocks.mean(axis=0), mocks.std(axis=0)
+        # Multipoles are often stored as s²ξ. That is worth a fit unless their scatter falls.
+        log_s = np.log(self.s) - np.log(self.s).mean()
+        falls = log_s @ np.log(sigma / np.sqrt(2 * self.ell + 1)) <= _SLOPE / 2 * log_s @ log_s
+        model = partial(CorrelationCovariance, self, mean, sigma)
+        return fit_with_units(model, self.s ** (0 if falls else 2), mocks)
 
 
 class CorrelationCovariance(Physical):
@@ -88,17 +91,14 @@ class CorrelationCovariance(Physical):
         }
     )
 
-    def __init__(self, bins: CorrelationBins, mean: Array, sigma: Array) -> None:
+    def __init__(self, bins: CorrelationBins, mean: Array, sigma: Array, units: Array) -> None:
         self.bins, self.rank, self.mean, self.sigma = bins, bins.s, mean, sigma
         self.low, self.high = column_edges(bins.s, bins.ell, bins.edges)
         reach = min(2 * np.pi / np.median(self.high - self.low), _LARGEST_K)
         step = max(min(0.005, 1 / self.high.max()), reach / _MOST_NODES)
         self.k: Array = np.arange(step / 2, max(reach, 2 * step), step)
         self.bessel = self._bessel(self.k)
-        # Multipoles are often stored as s²ξ, which shows in the slope of their scatter.
-        log_s = np.log(bins.s) - np.log(bins.s).mean()
-        slope = np.linalg.lstsq(log_s[:, None], np.log(sigma / np.sqrt(2 * bins.ell + 1)))[0]
-        self.units = bins.s ** (2.0 * (slope.item() - _SLOPE > 1 and np.ptp(log_s) > 0))
+        self.units = units
         scale = self.units * (2 * bins.ell + 1)
         self.angles = scale[:, None] * polynomials(bins.ell) * np.sqrt(MU_WEIGHTS)
 

@@ -1,5 +1,7 @@
 """Power-spectrum multipoles: their bins and their covariance."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,11 +14,12 @@ from cobaya_shrinkage.statistics.physical import (
     NoTargetError,
     Physical,
     Values,
+    linear_shape,
     overlap,
     polynomials,
     shells,
 )
-from cobaya_shrinkage.statistics.scoring import PhysicalFit, fit_physical
+from cobaya_shrinkage.statistics.scoring import PhysicalFit, fit_with_units
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 # On the scales that surveys fit, P(k) falls about as this power of k.
@@ -75,7 +78,9 @@ class MultipoleBins(Bins):
 
     def physical(self, mocks: Array) -> PhysicalFit:
         """Return the Gaussian covariance, with a window."""
-        return fit_physical(PowerCovariance(self, mocks.mean(axis=0), mocks.std(axis=0)), mocks)
+        mean, sigma = mocks.mean(axis=0), mocks.std(axis=0)
+        model = partial(PowerCovariance, self, mean, sigma)
+        return fit_with_units(model, guess_units(self, mean, sigma), mocks)
 
 
 def multipole_at_each_k(mean: Array, bins: MultipoleBins, ell: int) -> Array:
@@ -90,19 +95,20 @@ def multipole_at_each_k(mean: Array, bins: MultipoleBins, ell: int) -> Array:
     return np.interp(bins.k, bins.k[columns], mean[columns]) * reach
 
 
-def column_units(bins: MultipoleBins, mean: Array, sigma: Array) -> Array:
-    """Return what each column must be divided by to be a P_ℓ(k) in the monopole's unit.
+def guess_units(bins: MultipoleBins, mean: Array, sigma: Array) -> Array:
+    """Return what each column may have to be divided by to be a P_ℓ(k) in the monopole's unit.
 
-    Spectra are often stored as kP or k³P, which shows in the monopole's slope. A multipole in
-    another unit shows in its scatter, which is about √(2ℓ + 1) times the monopole's. Both are
-    rounded, to a whole power of k and to a power of ten, so that plain spectra are left alone.
+    Spectra are often stored as kP or k³P, which shows in the monopole's slope, beside the usual
+    one at these k. A multipole in another unit shows in its scatter, which is about √(2ℓ + 1)
+    times the monopole's. Both are rounded, to a whole power of k and to a power of ten.
     """
     monopole = bins.ell == 0
     positive = monopole & (mean > sigma / 2)
     if positive.sum() <= max(1, monopole.sum() / 2) or np.ptp(bins.k[positive]) == 0:
         raise NoTargetError("it needs a monopole that is positive in the mocks' mean, at two k")
-    slope = np.polyfit(np.log(bins.k[positive]), np.log(mean[positive]), 1)[0]
-    units = bins.k ** np.round(slope - SLOPE)
+    k = bins.k[positive]
+    usual = linear_shape(k) * (1 + 2 * k)
+    units = bins.k ** np.round(np.polyfit(np.log(k), np.log(mean[positive] / usual), 1)[0])
     sigma = np.log10(sigma / units / np.sqrt(2 * bins.ell + 1))
     order = np.flatnonzero(monopole)[np.argsort(bins.k[monopole])]
     # Beyond the monopole's range, its scatter is continued as P/√N.
@@ -136,9 +142,8 @@ class PowerCovariance(Physical):
 
     name = "multipoles"
 
-    def __init__(self, bins: MultipoleBins, mean: Array, sigma: Array) -> None:
-        self.bins, self.rank = bins, bins.k
-        self.units = column_units(bins, mean, sigma)
+    def __init__(self, bins: MultipoleBins, mean: Array, sigma: Array, units: Array) -> None:
+        self.bins, self.rank, self.units = bins, bins.k, units
         self.mean = mean / self.units
         self.monopole = multipole_at_each_k(self.mean, bins, 0)
         anisotropy = _anisotropy(bins, self.mean, sigma / self.units, self.monopole)

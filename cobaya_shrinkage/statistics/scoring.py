@@ -1,5 +1,7 @@
 """Fit a physical covariance to the mocks' scatter, by Fisher scoring."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +23,13 @@ _LONGEST_STEP = 1.0
 _DIFFERENCE = 1e-4
 # A long vector is fitted in groups of columns, taken as independent: a few numbers need no more.
 _WHOLE, _GROUP, _MOST_GROUPS = 200, 90, 12
+# The log of the prior odds on a guess of the units. Where the mocks' likelihood cannot tell two
+# units apart the covariances are alike too, and the guess keeps the result free of the unit.
+_GUESS_ODDS = 2.0
+# A statistic that overrules the guess is unusual, and may be another one. Counting this many more
+# numbers as fitted takes away its target's head start on the generic ones.
+_UNUSUAL = 4.0
+SINGULAR = "its covariance is singular, as where a bin repeats"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +45,15 @@ class PhysicalFit:
         The factor on the model's covariance.
     n_fitted : float
         How many of the numbers the mocks decided, and not their priors.
+    cost : float
+        Minus the log posterior there, less a constant that all models of these mocks share.
     """
 
     model: Physical
     values: Values
     amplitude: float
     n_fitted: float
+    cost: float
 
     @cached_property
     def covariance(self) -> Array:
@@ -149,7 +161,7 @@ def fit_physical(model: Physical, mocks: Array, n_fitted: float = 1.0) -> Physic
     with np.errstate(all="ignore"):
         cost = posterior.move(point)
         if not np.isfinite(cost):
-            raise NoTargetError("its covariance is singular, as where a bin repeats")
+            raise NoTargetError(SINGULAR)
         amplitude = posterior.amplitude
         for _ in range(_MOST_STEPS):
             gradient, fisher = posterior.slopes(point)
@@ -169,4 +181,17 @@ def fit_physical(model: Physical, mocks: Array, n_fitted: float = 1.0) -> Physic
                 break
     # The coherent size is left out of the count: whoever uses it fits it again.
     decided = np.sum(spread * fisher, axis=1)[:-1].sum()
-    return PhysicalFit(model, posterior.values(point), amplitude, n_fitted + decided)
+    return PhysicalFit(model, posterior.values(point), amplitude, n_fitted + decided, cost)
+
+
+def fit_with_units(model: Callable[[Array], Physical], guess: Array, mocks: Array) -> PhysicalFit:
+    """Return the more probable fit of `model(units)`: with a (d,) `guess` of them, or with none.
+
+    Most plain statistics are guessed to be plain, and are fitted once.
+    """
+    fit = fit_physical(model(guess), mocks)
+    if (guess != 1).any():
+        with suppress(NoTargetError):
+            plain = fit_physical(model(np.ones(guess.size)), mocks, 1 + _UNUSUAL)
+            return plain if plain.cost + _GUESS_ODDS < fit.cost else fit
+    return fit

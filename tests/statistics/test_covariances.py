@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from real_sets import load
 from scipy import integrate, linalg, special
+from scores import median_root, sets_of, squared_true_loss
 from spectra import three_by_two
 
 from cobaya_shrinkage import (
@@ -15,7 +17,7 @@ from cobaya_shrinkage import (
     estimate,
 )
 from cobaya_shrinkage.estimators.targets import gaussian_covariance
-from cobaya_shrinkage.statistics.covariances import bispectrum, correlation, physical, power
+from cobaya_shrinkage.statistics import bispectrum, correlation, physical, power
 
 K = np.tile(np.arange(0.025, 0.16, 0.01), 2)
 S = np.tile(np.arange(35.0, 140, 10), 2)
@@ -54,7 +56,7 @@ def test_multipoles_with_no_window_are_the_plain_gaussian_covariance():
     bins = MultipoleBins(K, PK.ell, 1e6 * K**2, 3000.0)
     mean = 2000 / K * np.where(bins.ell, 0.4, 1)
     truth = gaussian_covariance(mean, bins)
-    model = power.PowerCovariance(bins, mean, np.sqrt(truth.diagonal()))
+    model = power.PowerCovariance(bins, mean, np.sqrt(truth.diagonal()), np.ones(len(K)))
     ours = model.covariance(at_centre(model, window=-0.5, bend=-0.5), np.arange(len(K)))
     assert loss(ours / 1e8, truth) < 0.1
 
@@ -68,7 +70,7 @@ def test_a_window_correlates_neighbours_by_its_strength():
 
 @pytest.mark.parametrize(("first", "second"), [(2, 2), (2, 3), (2, 15), (13, 13)])
 def test_the_correlation_function_follows_the_integral_of_grieb(first, second):
-    model = correlation.CorrelationCovariance(XI, S**-2.0, 1 / S)
+    model = correlation.CorrelationCovariance(XI, S**-2.0, 1 / S, np.ones(len(S)))
     values = at_centre(model, edges=-0.08, depth=-0.02)
     k = np.linspace(1e-4, 8, 8000)
     spectrum, noise = model._power(values, k)
@@ -232,7 +234,26 @@ def test_a_strongly_window_free_estimate_is_found_from_afar():
     k = np.arange(0.0125, 0.15, 0.005)
     bins = MultipoleBins(np.tile(k, 2), np.repeat([0, 2], k.size))
     mean = 2000 / bins.k * np.where(bins.ell, 0.4, 1)
-    model = power.PowerCovariance(bins, mean, np.tile(mean[: k.size], 2) / 10)
+    model = power.PowerCovariance(bins, mean, np.tile(mean[: k.size], 2) / 10, np.ones(len(bins)))
     truth = model.covariance(at_centre(model, window=-1.0, bend=-1.2), np.arange(len(bins))) / 1e8
     noise = np.random.default_rng(0).normal(size=(500, len(bins)))
     assert loss(bins.physical(mean + noise @ linalg.cholesky(truth)).covariance, truth) < 0.3
+
+
+@pytest.mark.parametrize("slope", [-2.0, 0.0])
+def test_the_mocks_likelihood_chooses_the_unit_and_not_the_spectrums_slope(slope):
+    bins = MultipoleBins(K, PK.ell, 1e6 * K**2, 5000.0)
+    mean = 5000 * (K / 0.1) ** slope * np.where(bins.ell, 0.4, 1)
+    root = linalg.cholesky(gaussian_covariance(mean, bins))
+    mocks = mean + np.random.default_rng(0).normal(size=(100, len(K))) @ root
+    np.testing.assert_allclose(bins.physical(mocks).model.units, 1)
+
+
+@pytest.mark.parametrize(("low", "high", "most_loss"), [(0.1, 0.3, 0.8), (0, 0.06, 0.8)])
+def test_plain_spectra_are_taken_as_plain_at_any_cuts(real_data, low, high, most_loss):
+    sample = load(real_data("mock_sets").parent, "pk_before_recon", low, high, 2)
+    squares = [
+        squared_true_loss(estimate(mocks, bins=sample.bins, allow="outliers"), others)
+        for mocks, others in sets_of(sample.mocks, 24, 10)
+    ]
+    assert median_root(squares) < most_loss

@@ -26,7 +26,8 @@ from cobaya_shrinkage.estimators.empirical_bayes.parts import Parts
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
 from cobaya_shrinkage.estimators.empirical_bayes.target_family import Family, whiten
 from cobaya_shrinkage.estimators.empirical_bayes.twins import without_twins
-from cobaya_shrinkage.statistics.covariances.physical import NO_PHYSICS, NoTargetError
+from cobaya_shrinkage.statistics.physical import NO_PHYSICS, NoTargetError
+from cobaya_shrinkage.statistics.scoring import SINGULAR
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.linalg import NotPositiveDefiniteError, cholesky
 
@@ -67,7 +68,7 @@ def physical_family(scatter: Scatter) -> Family:
     try:
         root = cholesky(fit.covariance)
     except NotPositiveDefiniteError:
-        raise NoTargetError("its covariance is singular, as where a bin repeats") from None
+        raise NoTargetError(SINGULAR) from None
     shapes = whiten(root, fit.coherent)
     parts = adjustments(modelled.segments, PHYSICAL)
     parts += given_shapes(shapes, [True] * shapes.shape[1], 0.35, 0.2)
