@@ -7,8 +7,8 @@ from accuracy_scores import coverage, fitted, header, listed, percent, real_case
 from real_sets import boss_likelihood
 from scores import median_root, squared_true_loss
 
-from cobaya_shrinkage.commands.compare.grid import GridModel
-from cobaya_shrinkage.commands.shared.linear import LinearModel
+from cobaya_shrinkage.commands.compare.exact_grid import GridModel
+from cobaya_shrinkage.commands.shared.linearised import LinearModel
 from cobaya_shrinkage.commands.shared.run import term
 from cobaya_shrinkage.estimators.sample import pseudo_mocks, sample_covariance
 

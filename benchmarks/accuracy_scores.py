@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.covariance import OAS
 
 from cobaya_shrinkage.commands.compare.contest import loss
-from cobaya_shrinkage.commands.shared.linear import LinearModel
-from cobaya_shrinkage.commands.shared.trials import disjoint_sets, held_out_noise
+from cobaya_shrinkage.commands.shared.linearised import LinearModel
+from cobaya_shrinkage.commands.shared.refits import disjoint_sets, held_out_noise
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.result import Estimate
 

@@ -17,11 +17,11 @@ from cobaya_shrinkage import Bins
 from cobaya_shrinkage.analysis.analysis import Analysis
 from cobaya_shrinkage.analysis.method import Method
 from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianity, mock_fits
-from cobaya_shrinkage.commands.check.command import subject_of
+from cobaya_shrinkage.commands.check.checking import subject_of
+from cobaya_shrinkage.commands.check.pairs import forecast, pair_losses, worth
 from cobaya_shrinkage.commands.check.subject import Subject
-from cobaya_shrinkage.commands.check.worth import forecast, pair_losses, worth
+from cobaya_shrinkage.commands.shared.refits import Recipe, Trial
 from cobaya_shrinkage.commands.shared.run import open_run
-from cobaya_shrinkage.commands.shared.trials import Trial
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.measurement.measurement import Measurement
@@ -58,7 +58,11 @@ def analysis_of(analysis, estimator, mocks):
 
 def part(whole, estimator, mocks):
     analysis = analysis_of(whole.analysis, estimator, mocks)
-    return Subject.of(analysis, whole.n_parameters, whole.term, whole.fit)
+    return Subject(analysis, whole.n_parameters, whole.term, whole.fit, serial)
+
+
+def worth_in(analysis):
+    return worth(analysis.estimate, Recipe.of(analysis), serial)
 
 
 def show(label, outcomes):
@@ -71,15 +75,15 @@ def alarms(folder, estimator, n, count):
     whole, kaiser, found = boss(folder), boss(folder, model="kaiser"), {}
     for rows in sets(len(whole.mocks), n, count):
         subject = part(whole, estimator, whole.mocks[rows])
-        refits = error_bars.held_out(subject, serial)
-        scaled = [(trial, estimate.scaled(0.6)) for trial, estimate in refits]
-        crude = Subject.of(subject.analysis, kaiser.n_parameters, kaiser.term, kaiser.fit)
+        refits = subject.refits(subject.recipe.cross_validation(), "")
+        scaled = [(held_out, estimate.scaled(0.6)) for held_out, estimate in refits]
+        crude = Subject(subject.analysis, kaiser.n_parameters, kaiser.term, kaiser.fit, serial)
         outcomes = {
             "error bars": error_bars.judge(error_bars.ratios(subject, refits), n)[1],
             "bias, truth given": bias.verdict(subject, {}, TRUTH).passed,
             "bias, no truth": bias.verdict(subject, {}, {}).passed,
             "Gaussian and independent": gaussianity.verdict(subject).passed,
-            "enough mocks": enough.judge(subject, worth(subject.analysis, serial))[1],
+            "enough mocks": enough.judge(subject, worth_in(subject.analysis))[1],
             "UNSOUND: covariance times 0.6": error_bars.judge(
                 error_bars.ratios(subject, scaled), n
             )[1],
@@ -119,13 +123,12 @@ def pulls(folder, estimator, n, count):
     for options in ({"model": "kaiser"}, {}, {"kmin": 0.02, "kmax": 0.2}):
         whole = boss(folder, **options)
         subject = part(whole, estimator, whole.mocks[:n])
-        refits = error_bars.held_out(subject, serial)
+        refits = subject.refits(subject.recipe.cross_validation(), "")
         found = mock_fits.pulls(subject, refits)
-        estimates = {row: estimate for trial, estimate in refits for row in trial.test}
-        full = [mock_fits.full_fit(subject, estimates[row], row)[0] for row in found.rows[:count]]
+        estimates = {row: estimate for rows, estimate in refits for row in rows}
+        full = [mock_fits.full_pull(subject, estimates[row], row)[0] for row in found.rows[:count]]
         gaps = np.abs(full - found.values[:count])
-        how = "full" if found.in_full else "linearised"
-        print(f"{options}: {how} fits; largest gap of {len(gaps)} mocks {gaps.max():.3f}σ")
+        print(f"{options}: largest gap of {len(gaps)} mocks {gaps.max():.3f}σ. {found.how}")
 
 
 def measured_worth(estimate, pool, rows):
@@ -145,12 +148,12 @@ def worths(folder, estimator, n, count):
         pool, inside, spans = whole.request.mocks, {1: [], 2: [], 10: []}, []
         for rows in sets(len(pool), min(10 * n, len(pool) // 2), count):
             analysis = analysis_of(whole, estimator, pool[rows[:n]])
-            if (now := worth(analysis, serial)) is None:
+            if (now := worth_in(analysis)) is None:
                 continue
             spans.append(now[1] / now[0])
             for factor in [factor for factor in inside if factor * n <= len(rows)]:
                 used = rows[: factor * n]
-                low, high = forecast(analysis, now, factor) if factor > 1 else now
+                low, high = forecast(analysis.estimate, now, factor) if factor > 1 else now
                 estimate = analysis_of(whole, estimator, pool[used]).estimate
                 inside[factor].append(low <= measured_worth(estimate, pool, used) <= high)
         rates = ", ".join(f"{factor * n}: {sum(hit)}" for factor, hit in inside.items() if hit)

@@ -16,9 +16,9 @@ import numpy as np
 from cobaya_shrinkage import DataVector, check, compare, estimate, fit
 from cobaya_shrinkage.analysis.method import Method
 from cobaya_shrinkage.commands.compare.contest import loss
-from cobaya_shrinkage.commands.compare.verdict import verdict
+from cobaya_shrinkage.commands.compare.recommendation import Recommendation
 from cobaya_shrinkage.commands.shared import goodness
-from cobaya_shrinkage.commands.shared.refits import cross_validation, refit
+from cobaya_shrinkage.commands.shared.refits import Recipe
 from cobaya_shrinkage.commands.shared.run import open_run
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.nercome import candidate_splits
@@ -40,18 +40,15 @@ def verdicts(folder):
     ranks = {"all estimators": [], "without empirical_bayes": []}
     for index in range(20):
         (section,) = compare(boss(folder, n_mocks=40, mock_set=index), max_sets=8).sections
-        contest, losses = section.results.contest, {}
-        for contender in contest.contenders:
+        contest, losses = section.contest, {}
+        for contender, recipe in contest.contenders.items():
             with suppress(ValueError):
-                losses[contender] = loss(
-                    contest.estimate(contender, np.arange(40)).precision, reference
-                )
+                losses[contender] = loss(recipe.estimate(np.arange(40)).precision, reference)
         for found, left_out in zip(ranks.values(), (None, "empirical_bayes"), strict=True):
             # No estimator's scores depend on the others, so the trials need not be run again.
-            entrants = [one for one in contest.contenders if one.estimator != left_out]
-            results = replace(section.results, contest=replace(contest, contenders=entrants))
+            entrants = {k: v for k, v in section.results[40].items() if k.estimator != left_out}
             order = [one for one in sorted(losses, key=losses.get) if one in entrants]
-            choice = verdict(results, section.rows, 40).choice
+            choice = Recommendation(contest, 40, entrants, section.rows).choice
             found.append([*order, choice].index(choice) + 1)
     for label, found in ranks.items():
         print(f"{label}: among the best two in {np.sum(np.array(found) <= 2)} of 20: {found}")
@@ -67,14 +64,11 @@ def p_values(folder):
         noise = np.random.default_rng(seed).standard_normal((124, 18)) @ truth.estimate.factor.T
         own = replace(request, mocks=request.mocks.mean(axis=0) + noise[:24])
         analysis = replace(truth, method=Method(name), request=own, estimate=build(name, own))
-        held_out = None
+        refits, recipe = [], Recipe.of(analysis)
         if goodness.needs_calibration(analysis):
-            trials = cross_validation(analysis.estimate)
-            refits = refit(analysis, trials, lambda f, tasks, _: [*map(f, tasks)], name)
-            held_out = goodness.held_out_chi_squared(analysis, refits, directions)
-        return [
-            goodness.statistics(analysis, r, directions, held_out)[0].p_value for r in noise[24:]
-        ]
+            refits = recipe.refits(recipe.cross_validation(), lambda f, tasks, _: map(f, tasks), "")
+        found = goodness.Goodness(analysis, truth.measurement.data, directions, refits)
+        return [found.tests_of(residual)[0].p_value for residual in noise[24:]]
 
     for name, count in (("sample", 200), ("empirical_bayes", 30)):
         found = np.array(on_cores(trial, [(name, seed) for seed in range(count)], name, None))

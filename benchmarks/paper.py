@@ -10,7 +10,7 @@ import numpy as np
 
 from cobaya_shrinkage import compare
 from cobaya_shrinkage.commands.compare.contest import Contender
-from cobaya_shrinkage.commands.shared.style import COLOURS, canvas
+from cobaya_shrinkage.commands.shared.plots import COLOURS, canvas
 
 SIZES = (24, 30, 2048)
 SAMPLE, NERCOME, DEFAULT = Contender("sample"), Contender("nercome"), Contender("empirical_bayes")
@@ -68,7 +68,7 @@ def row_of(rows, contender, n_mocks, form="gaussian"):
 def print_tables(section):
     print("Table 2\n\n| Target | alpha | beta |\n|---|---|---|")
     for contender, beta in zip(PRECISION, (4.71e-4, 1.39e-5), strict=True):
-        ours = section.results.successes(2048, contender)[0].diagnostics
+        ours = section.results[2048][contender]["diagnostics"][0]
         print(f"| {contender.target} | {ours['alpha']:.3f} (0.989) | {ours['beta']:.3g} ({beta}) |")
     for (title, column), published in PUBLISHED.items():
         print(f"\n{title}\n\n| Estimator | n = 24 | n = 30 | n = 2048 |\n|---|---|---|---|")
@@ -85,13 +85,11 @@ def draw_gain(section, path):
         "the paper's best shrinkage": (COVARIANCE[0], "gaussian"),
         "empirical_bayes (the default)": (DEFAULT, "sellentin_heavens"),
     }
-    figure, exact = canvas(10, 3.3), section.results.contest.posterior.reference
+    figure, exact = canvas(10, 3.3), section.contest.posterior.reference
     for axes, colour, (title, (contender, form)) in zip(
         figure.subplots(1, 3, sharey=True), COLOURS[2::-1], shown.items(), strict=True
     ):
-        marginals = [
-            score.forms[form].marginals for score in section.results.successes(24, contender)
-        ]
+        marginals = section.results[24][contender]["marginals", form]
         means, widths = np.transpose([(one.mean[1], one.deviation[1]) for one in marginals])
         axes.axhspan(*(exact.mean[1] + exact.deviation[1] * np.array([-1, 1])), color="0.85", lw=0)
         axes.errorbar(np.arange(len(means)) + 1, means, widths, fmt=".", ms=3, lw=0.7, color=colour)

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cobaya_shrinkage.commands.check.command import check as check
-    from cobaya_shrinkage.commands.compare.command import compare as compare
+    from cobaya_shrinkage.commands.check.checking import check as check
+    from cobaya_shrinkage.commands.compare.comparing import compare as compare
     from cobaya_shrinkage.commands.export import export as export
-    from cobaya_shrinkage.commands.fit.command import fit as fit
+    from cobaya_shrinkage.commands.fit.fitting import fit as fit
     from cobaya_shrinkage.commands.shared.budget import error_inflation as error_inflation
     from cobaya_shrinkage.commands.shared.budget import mocks_needed as mocks_needed
     from cobaya_shrinkage.estimators import Estimate as Estimate
@@ -48,11 +48,11 @@ _HOMES = {
     "DataVector": "likelihoods.data_vector",
     "Emulator": "likelihoods.emulator",
     "Multipoles": "likelihoods.multipoles",
-    "check": "commands.check.command",
-    "compare": "commands.compare.command",
+    "check": "commands.check.checking",
+    "compare": "commands.compare.comparing",
     "error_inflation": "commands.shared.budget",
     "export": "commands.export",
-    "fit": "commands.fit.command",
+    "fit": "commands.fit.fitting",
     "mocks_needed": "commands.shared.budget",
     "read_mocks": "measurement",
 }

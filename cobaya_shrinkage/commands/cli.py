@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 import cobaya_shrinkage
 from cobaya_shrinkage.support.memory import out_of_memory
@@ -13,14 +14,7 @@ from cobaya_shrinkage.support.memory import out_of_memory
 
 def _compare(options: argparse.Namespace) -> str:
     result = cobaya_shrinkage.compare(**vars(options))
-    verdicts = [
-        f"{part.name}: {part.verdict.sentences}\n\n{part.verdict.yaml}\n"
-        for part in result.sections
-    ]
-    notes = [f"Note: {note}" for note in result.notes]
-    return "\n".join(
-        [*verdicts, *notes, f"Wrote {options.output / 'report.html'} and summary.csv."]
-    )
+    return f"{result}\n\nWrote {options.output / 'report.html'} and summary.csv."
 
 
 def _fit(options: argparse.Namespace) -> str:
@@ -57,107 +51,64 @@ def _estimate(options: argparse.Namespace) -> str:
     return str(estimate_files(**options_of(vars(options))))
 
 
-def _add_delivery(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        required=True,
-        metavar="FILE",
-        help="the estimate with its record (.npz, or text); or the SACC or lsstypes data again, "
-        "with the covariance inside (.fits, .h5)",
-    )
-    command.add_argument(
-        "--matrix",
-        choices=("covariance", "precision"),
-        help="write that matrix alone, with every correction inside (.npy, or text)",
-    )
+_COMMANDS = {
+    "estimate": (_estimate, "Turn mocks into a covariance for any code, with no YAML."),
+    "compare": (_compare, "Find which estimator suits these mocks."),
+    "check": (_check, "Test the error bars, the model and the mocks, for a referee."),
+    "fit": (_fit, "Find the best fit and its goodness of fit, and plot it."),
+    "export": (_export, "Write the estimate with its record, for use in other codes."),
+}
 
 
-def _add_estimate(command: argparse.ArgumentParser, chosen: bool) -> None:
-    command.add_argument(
-        "mocks", nargs="+", metavar="MOCKS", help="files, folders, globs or archives"
-    )
-    _add_delivery(command)
-    command.add_argument(
-        "--directions",
-        metavar="FILE",
-        help="the model's derivatives, one parameter a row (.npy, or text)",
-    )
-    if chosen:  # The options' table needs NumPy, which would slow every other --help.
-        from cobaya_shrinkage.commands.flags import add_flags
-
-        add_flags(command)
+def _add(
+    command: argparse.ArgumentParser, flags: str, metavar: str, meaning: str, **how: Any
+) -> None:
+    command.add_argument(*flags.split(), metavar=metavar, help=meaning, **how)
 
 
 def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="cobaya-shrinkage",
-        description="Estimate a covariance from few mocks, or study that of a Cobaya run.",
-    )
+    description = "Estimate a covariance from few mocks, or study that of a Cobaya run."
+    parser = argparse.ArgumentParser(prog="cobaya-shrinkage", description=description)
     parser.add_argument("--version", action="version", version=cobaya_shrinkage.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    jobs = {
-        "estimate": (_estimate, "Turn mocks into a covariance for any code, with no YAML."),
-        "compare": (_compare, "Find which estimator suits these mocks."),
-        "check": (_check, "Test the error bars, the model and the mocks, for a referee."),
-        "fit": (_fit, "Find the best fit and its goodness of fit, and plot it."),
-        "export": (_export, "Write the estimate with its record, for use in other codes."),
-    }
-    for name, (function, description) in jobs.items():
+    for name, (function, description) in _COMMANDS.items():
         command = commands.add_parser(name, help=description, description=description)
         command.set_defaults(function=function)
         command.add_argument("-f", "--force", action="store_true", help="overwrite earlier output")
-    estimate, compare, check, fit, export = (commands.choices[name] for name in jobs)
+    estimate, compare, check, fit, export = commands.choices.values()
     for command in (compare, check, fit, export):
-        command.add_argument("run", type=Path, metavar="RUN.yaml", help="the run's input file")
-        command.add_argument("-p", "--packages-path", metavar="DIR", help="Cobaya's packages path")
-    _add_estimate(estimate, "estimate" in arguments)
-    _add_delivery(export)
-    for command, files in ((compare, "summary.csv"), (check, "methods.tex and check.json")):
-        command.add_argument(
-            "-o",
-            "--output",
-            type=Path,
-            required=True,
-            metavar="DIR",
-            help=f"the folder for report.html, with {files}",
-        )
-    check.add_argument(
-        "--truth",
-        nargs="+",
-        action="extend",
-        metavar="NAME=VALUE",
-        help="the parameters' true values in the mocks",
-    )
-    compare.add_argument(
-        "--n-mocks",
-        type=int,
-        nargs="+",
-        metavar="N",
-        help="sizes of the sets, drawn from all mocks (default: judge by the run's own mocks)",
-    )
-    compare.add_argument(
-        "--estimators", nargs="+", metavar="NAME", help="the estimators to compare (default: all)"
-    )
-    compare.add_argument(
-        "--max-sets",
-        type=int,
-        default=100,
-        metavar="N",
-        help="the most sets of each size (default: 100)",
-    )
-    fit.add_argument(
-        "-o",
-        "--plot",
-        type=Path,
-        metavar="FILE",
-        help="the plot: .png, .pdf or .svg (default: RUN.fit.png, numbered if that exists)",
-    )
+        _add(command, "run", "RUN.yaml", "the run's input file", type=Path)
+        _add(command, "-p --packages-path", "DIR", "Cobaya's packages path")
     for command in (compare, check, fit):
-        command.add_argument(
-            "-j", "--jobs", type=int, metavar="N", help="processes (default: one a core)"
+        _add(command, "-j --jobs", "N", "processes (default: one a core)", type=int)
+    for command, files in ((compare, "summary.csv"), (check, "methods.tex and check.json")):
+        meaning = f"the folder for report.html, with {files}"
+        _add(command, "-o --output", "DIR", meaning, type=Path, required=True)
+    for command in (estimate, export):
+        meaning = (
+            "the estimate with its record (.npz, or text); or the SACC or lsstypes data again, "
+            "with the covariance inside (.fits, .h5)"
         )
+        _add(command, "-o --output", "FILE", meaning, type=Path, required=True)
+        meaning = "write that matrix alone, with every correction inside (.npy, or text)"
+        command.add_argument("--matrix", choices=("covariance", "precision"), help=meaning)
+
+    meaning = "sizes of the sets, drawn from all mocks (default: judge by the run's own mocks)"
+    _add(compare, "--n-mocks", "N", meaning, type=int, nargs="+")
+    _add(compare, "--estimators", "NAME", "the estimators to compare (default: all)", nargs="+")
+    meaning = "the most sets of each size (default: 100)"
+    _add(compare, "--max-sets", "N", meaning, type=int, default=100)
+    meaning = "the parameters' true values in the mocks"
+    _add(check, "--truth", "NAME=VALUE", meaning, nargs="+", action="extend")
+    meaning = "the plot: .png, .pdf or .svg (default: RUN.fit.png, numbered if that exists)"
+    _add(fit, "-o --plot", "FILE", meaning, type=Path)
+    _add(estimate, "mocks", "MOCKS", "files, folders, globs or archives", nargs="+")
+    meaning = "the model's derivatives, one parameter a row (.npy, or text)"
+    _add(estimate, "--directions", "FILE", meaning)
+    if "estimate" in arguments:  # The options' table needs NumPy, which would slow other --help.
+        from cobaya_shrinkage.commands.flags import add_flags
+
+        add_flags(estimate)
     return parser
 
 

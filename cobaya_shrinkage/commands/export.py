@@ -7,12 +7,12 @@ from pathlib import Path
 
 from cobaya_shrinkage.commands.delivery import Delivery, Report
 from cobaya_shrinkage.commands.outputs import claim, spare_inputs
-from cobaya_shrinkage.commands.shared.run import Source, open_run
+from cobaya_shrinkage.commands.shared.run import RunInput, open_run
 from cobaya_shrinkage.likelihoods.chains import file_label
 
 
 def export_run(
-    run: Source, output: Path, matrix: str | None, force: bool, packages_path: str | None
+    run: RunInput, output: Path, matrix: str | None, force: bool, packages_path: str | None
 ) -> Report:
     """Do what `export` does, and return what was chosen too."""
     Delivery(output, matrix)  # A wrong name is refused before the run is started.
@@ -35,7 +35,7 @@ def export_run(
 
 
 def export(
-    run: Source,
+    run: RunInput,
     output: str | os.PathLike[str],
     *,
     matrix: str | None = None,

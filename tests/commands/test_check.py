@@ -6,15 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cobaya.model import get_model
 from runs import info_of, model_of, only, write_multipoles
 from scipy import stats
 
-from cobaya_shrinkage import DataVector, check, compare, estimate, fit
-from cobaya_shrinkage.commands.check import gaussianity, methods, worth
-from cobaya_shrinkage.commands.check.subject import survey_covariance
-from cobaya_shrinkage.commands.shared.refits import cross_validation
-from cobaya_shrinkage.commands.shared.trials import Trial
+from cobaya_shrinkage import Bins, DataVector, check, compare, estimate, fit
+from cobaya_shrinkage.analysis.analysis import analyse
+from cobaya_shrinkage.analysis.best_fit import Term, best_fit
+from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianity, pairs
+from cobaya_shrinkage.commands.check.assessment import Assessment, Check
+from cobaya_shrinkage.commands.check.checking import subject_of
+from cobaya_shrinkage.commands.check.paragraph import paragraph, write_methods
+from cobaya_shrinkage.commands.check.subject import Subject
+from cobaya_shrinkage.commands.shared.refits import Recipe, Trial
+from cobaya_shrinkage.commands.shared.run import open_run
+from cobaya_shrinkage.estimators.contract import Request
+from cobaya_shrinkage.estimators.method import Method
+from cobaya_shrinkage.forms.density import LinearPrior
+from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.support.linalg import least_quadratic
 
 HOSTILE = "<img src=x onerror=alert(1)> 5% \\input{x} $a_b$"
@@ -52,6 +60,15 @@ def toy(folder, deviations, model=Line, data=None, **options):
 def numbers(run, truth=None):
     (found,) = check(run, None, truth, jobs=1).numbers.values()
     return found
+
+
+def subject_in(run):
+    opened = open_run(run, jobs=1)
+    return subject_of(opened, *opened.likelihoods)
+
+
+def serial(function, tasks, label):
+    return [*map(function, tasks)]
 
 
 def passed(found):
@@ -102,8 +119,8 @@ def test_hartlaps_error_bars_are_too_small_and_percivals_are_not(tmp_path):
 
 
 def test_one_surveys_sigma_is_the_median_error_bar_of_a_t(tmp_path):
-    analysis = only(get_model(toy(tmp_path, noise(19)))).analysis
-    factor = survey_covariance(analysis, 2).covariance / analysis.estimate.covariance
+    analysis = (subject := subject_in(toy(tmp_path, noise(19)))).analysis
+    factor = subject.survey.covariance / analysis.estimate.covariance
     form, factors = analysis.form(2), []
     for data, *mocks in noise(20 * 2000).reshape(-1, 20, 12):
         least = least_quadratic(data, np.cov(mocks, rowvar=False), DESIGN)
@@ -143,8 +160,9 @@ def test_the_truth_may_be_of_a_derived_parameter_but_not_of_an_unknown_one(tmp_p
 def test_the_drift_is_the_fit_with_each_cut(tmp_path):
     deviations = noise(100) + 2 * np.maximum(X - 1.6, 0) ** 2
     run = toy(tmp_path, deviations, likelihood_form="gaussian")
-    cuts, lines = check(run, jobs=1).sections[0].verdicts[1].figure.draw.args[:2]
-    assert len(cuts) == 5
+    panels = check(run, jobs=1).sections[0].verdicts[1].figure.panels[:2]
+    lines = [panel.args for panel in panels]
+    assert len(lines[0][0]) == 5
     for place, kept in enumerate((5, 7, 9, 11, 12)):
         precision, design = estimate(deviations[:, :kept], "sample").precision, DESIGN[:kept]
         spread = np.linalg.inv(design.T @ precision @ design)
@@ -205,7 +223,7 @@ def test_the_pulls_are_those_of_the_fit_command_without_that_mock(model, how, tm
     found = section.numbers
     assert f"are {how}" in section.verdicts[0].figure.caption
     assert found["pull_rows"] == list(range(40))
-    for trial in cross_validation(estimate(deviations, "sample"))[::4]:
+    for trial in Recipe("sample", Request(deviations)).cross_validation()[::4]:
         row = trial.test[0]
         best = fit(toy(tmp_path, deviations[trial.train], model, deviations[row]), jobs=1)
         for name, (centre, _) in found["mock_mean_fit"].items():
@@ -218,22 +236,34 @@ def test_held_out_pairs_measure_the_true_loss_without_bias():
     true = np.sum((wrong.whitener @ COVARIANCE @ wrong.whitener.T - np.eye(12)) ** 2)
     trial = Trial(3, 0, np.arange(3), np.arange(3, 9))
     sets = 5 + noise(9 * 4000).reshape(-1, 9, 12)
-    losses = [worth.pair_losses(mocks, trial, wrong).mean() for mocks in sets]
+    losses = [pairs.pair_losses(mocks, trial, wrong).mean() for mocks in sets]
     assert np.mean(losses) == pytest.approx(true, abs=4 * np.std(losses) / np.sqrt(len(losses)))
 
 
-def test_the_range_of_the_worth_holds_the_true_one(tmp_path):
-    analysis = only(model_of("Demo", estimator="covariance_shrinkage", n_mocks=40)).analysis
+def test_the_range_of_the_worth_holds_the_true_one():
     held = []
     for seed in range(20):
-        request = replace(analysis.request, mocks=noise(40, seed), bins=None, directions=None)
-        own = estimate(request.mocks, "covariance_shrinkage")
-        one = replace(analysis, request=request, estimate=own)
-        low, high = worth.worth(one, lambda function, tasks, _: [*map(function, tasks)])
+        recipe = Recipe("covariance_shrinkage", Request(noise(40, seed), target="empirical"))
+        own = recipe.estimate(np.arange(40))
+        low, high = pairs.worth(own, recipe, serial)
         loss = np.sum((own.whitener @ COVARIANCE @ own.whitener.T - np.eye(12)) ** 2)
         held.append(low < 12 + 12 * 13 / loss < high < 10 * low)
     assert sum(held) >= 15
-    assert worth.worth(replace(one, estimate=estimate(noise(15), "qis")), None) is None
+    assert pairs.worth(estimate(noise(15), "qis"), Recipe("qis", Request(noise(15))), None) is None
+
+
+def test_the_questions_need_no_yaml_and_no_more_model_than_directions(tmp_path):
+    expected = numbers(toy(tmp_path, noise(60)))
+    data, mocks = (np.load(tmp_path / name) for name in ("data.npy", "mocks.npy"))
+    analysis = analyse(Measurement(data, Bins(X), mocks), Method("sample"))
+    rows, priors = np.vstack([np.zeros(12), DESIGN.T]), dict.fromkeys("ab", LinearPrior())
+    term = Term("", data, analysis.estimate.covariance, analysis.form(2), lambda _: rows, priors)
+    subject = Subject(analysis, 2, term, lambda terms: best_fit(terms, {}), serial)
+    verdicts = [question.verdict(subject) for question in (error_bars, gaussianity, enough)]
+    verdicts.append(bias.verdict(subject, {}, {}))
+    found = Check([Assessment("mocks", verdicts, analysis, 2, {})], []).numbers["mocks"]
+    assert found["verdicts"] == expected["verdicts"]
+    assert found["pulls"]["b"] == pytest.approx(expected["pulls"]["b"], abs=1e-3)
 
 
 @pytest.fixture(scope="module")
@@ -295,7 +325,13 @@ def test_the_methods_cite_only_what_was_used_and_names_stay_text(report, tmp_pat
         ({"estimator": "qis"}, {"Ledoit2022", "Sellentin2016"}),
         ({"estimator": "covariance_shrinkage", "likelihood_form": "gaussian"}, {"Looijmans2025"}),
     ]:
-        methods.write({only(model_of("Demo", **options)): {}}, tmp_path)
+        like = only(model_of("Demo", **options))
+        section = replace(report[0].sections[1], analysis=like.analysis)
+        write_methods(
+            [paragraph(section.analysis, section=section, several=False)],
+            like.get_bibtex(),
+            tmp_path,
+        )
         assert cited(tmp_path) == keys | model
 
 

@@ -1,7 +1,6 @@
 """The comparison's numbers, its verdict, and its report in a real browser."""
 
 import csv
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,9 +11,8 @@ from scipy import linalg
 
 from cobaya_shrinkage import DataVector, compare, estimate
 from cobaya_shrinkage.commands.compare.contest import Contender
-from cobaya_shrinkage.commands.compare.summary import table
-from cobaya_shrinkage.commands.compare.verdict import verdict
-from cobaya_shrinkage.commands.shared.trials import disjoint_sets, folds
+from cobaya_shrinkage.commands.compare.standings import Standings
+from cobaya_shrinkage.commands.shared.refits import disjoint_sets, folds
 
 HOSTILE = "=<img src=x onerror=alert(1)>$\\x$"
 QUICK = {"max_sets": 2, "jobs": 1, "estimators": ["sample", "qis"]}
@@ -92,8 +90,8 @@ def test_loss_and_kl_equal_a_direct_calculation(report):
 
 
 def test_the_linearised_posterior_agrees_with_the_grid(report):
-    contest = report[0].sections[0].results.contest
-    fit = contest.estimate(Contender("sample"), np.arange(30))
+    contest = report[0].sections[0].contest
+    fit = contest.contenders[Contender("sample")].estimate(np.arange(30))
     for name in ("gaussian", "sellentin_heavens", "percival"):
         grid, linear = (
             model.marginals(fit, fit.form(name, 2)) for model in (contest.posterior, contest.linear)
@@ -107,7 +105,7 @@ def test_coverage_is_nominal_with_many_mocks_and_low_with_few():
     info = info_of("Demo", model="one_loop", estimator="sample")
     result = compare(info, None, [24, 500], **QUICK | {"max_sets": 20})
     assert not result.sections[0].on_grid
-    for name in result.sections[0].results.names:
+    for name in result.sections[0].contest.names:
         row = find(result.rows, "sample", "percival", 500)
         assert row[f"coverage68_{name}"] == pytest.approx(
             0.683, abs=3.5 * row[f"coverage68_error_{name}"]
@@ -181,17 +179,13 @@ def test_a_tie_goes_to_the_default_only_if_it_is_in_the_tie():
     result = compare(info_of("Demo", n_mocks=40, estimator="qis"), estimators=["qis"], jobs=1)
     (section,) = result.sections
     qis, default = Contender("qis"), Contender("empirical_bayes")
-    contest = replace(section.results.contest, contenders=[qis, default])
+    scores = section.results[40][qis]
 
     def verdict_when_behind(gap):
         """Give the default the same scores, less `gap`, with a paired error of about 0.16."""
-        scores = []
-        for by in section.results.scores:
-            form = by[qis].forms["gaussian"]
-            form = replace(form, log_scores=form.log_scores - gap + np.array([1, -1]))
-            scores.append(by | {default: replace(by[qis], forms={"gaussian": form})})
-        results = replace(section.results, contest=contest, scores=scores)
-        return verdict(results, table(results, [40]), 40)
+        key, behind = ("log_scores", "gaussian"), scores.copy()
+        behind[key] = [values - gap + np.array([1, -1]) for values in scores[key]]
+        return Standings("", section.contest, {40: {qis: scores, default: behind}}, [40]).verdict
 
     close, far = verdict_when_behind(0.2), verdict_when_behind(0.5)
     assert (close.choice, close.tied, close.ranking[0][0]) == (default, [qis], qis)
@@ -211,7 +205,7 @@ def test_no_trial_tests_on_a_mock_that_it_trained_on():
 def test_one_parameter_and_all_mocks_make_a_report(tmp_path):
     info = info_of("Demo", {"f": 0.75}, n_mocks=200, estimator="qis")
     (section,) = compare(info, tmp_path, **QUICK).sections
-    assert (section.sizes, section.results.names, section.on_grid) == ([24], ["b"], True)
+    assert (section.sizes, section.contest.names, section.on_grid) == ([24], ["b"], True)
     total = len(only(model_of("Demo", estimator="qis")).measurement.mocks)
     row = find(
         compare(info, tmp_path, total, force=True, **QUICK).rows, "sample", "gaussian", total
@@ -253,7 +247,7 @@ def test_it_shows_what_approximate_mocks_gain(tmp_path):
     }
     result = compare(run, estimators=["covariance_shrinkage", "qis"], max_sets=6, jobs=1)
     verdict = result.sections[0].verdict
-    assert verdict.choice == Contender("covariance_shrinkage", None, approximate=True)
+    assert verdict.choice == Contender("covariance_shrinkage", None, approximate_mocks=True)
     scores = {
         Contender.of(r): r["log_score"] for r in result.rows if r["likelihood_form"] == "gaussian"
     }

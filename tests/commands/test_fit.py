@@ -25,9 +25,9 @@ from cobaya_shrinkage import (
 from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.analysis.method import Method
 from cobaya_shrinkage.commands.compare.contest import loss
-from cobaya_shrinkage.commands.fit.figure import save_figure
+from cobaya_shrinkage.commands.fit.residuals import save_figure
 from cobaya_shrinkage.commands.shared import budget, goodness
-from cobaya_shrinkage.commands.shared.refits import cross_validation, refit
+from cobaya_shrinkage.commands.shared.refits import Recipe
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.models.protocol import Linearization
 
@@ -36,7 +36,7 @@ from cobaya_shrinkage.models.protocol import Linearization
 def test_the_best_fit_and_its_errors_are_those_of_the_posterior(form, tmp_path):
     info = info_of("Demo", estimator="sample", likelihood_form=form, n_mocks=26)
     best = fit(info, tmp_path / "fit.pdf")
-    like = best.samples[0].likelihood
+    (like,) = best.goodness
     axes = [best.values[name] + best.errors[name] * np.linspace(-9, 9, 145) for name in "bf"]
     density = np.exp([[like.logp(b=b, f=f) for f in axes[1]] for b in axes[0]])
     assert np.unravel_index(density.argmax(), density.shape) == (72, 72)
@@ -71,7 +71,7 @@ def test_marginalised_parameters_get_the_values_that_sampling_them_gives():
     assert list(best.values) == ["b", "f", "alpha0", "alpha2", "sn0", "sn2"]
     assert np.all(np.abs(mean - list(best.values.values())) < 0.3 * deviation)
     assert deviation == pytest.approx(list(best.errors.values()), rel=0.15)
-    assert best.samples[0].n_directions == 6
+    assert [one.directions.shape[1] for one in best.goodness.values()] == [6]
 
 
 def test_a_joint_fit_shares_the_cosmology():
@@ -142,14 +142,12 @@ def simulated_p_values(name, n_sets, n_data, d=D, added=None, inflations=(1,)):
         around = Linearization(1 / x, np.empty((0, d)), directions)
         method = Method(name, allow=("outliers", "dependent_mocks"))
         analysis = analyse(Measurement(data[0], Bins(x), mocks, added=added), method, around)
-        held_out = None
+        refits, recipe = [], Recipe.of(analysis)
         if goodness.needs_calibration(analysis):
-            trials = cross_validation(analysis.estimate)
-            refits = refit(analysis, trials, lambda f, tasks, _: [*map(f, tasks)], "")
-            held_out = goodness.held_out_chi_squared(analysis, refits, directions.T)
+            refits = recipe.refits(recipe.cross_validation(), lambda f, tasks, _: map(f, tasks), "")
+        found = goodness.Goodness(analysis, np.zeros(d), directions.T, refits)
         for row in np.multiply.outer(np.sqrt(inflations), data).reshape(-1, d):
-            lines = goodness.statistics(analysis, row, directions.T, held_out)
-            p_values.append([line.p_value for line in lines])
+            p_values.append([test.p_value for test in found.tests_of(row)])
     return np.reshape(p_values, (n_sets, len(inflations), n_data, -1)).swapaxes(0, 1)
 
 
@@ -180,16 +178,18 @@ def test_the_defaults_p_values_are_uniform_and_show_a_chi_squared_that_is_30_per
 
 
 def test_a_wrong_model_gets_a_tiny_p_value():
-    (sample,) = fit(info_of("Demo", {"b": 2.3}, n_mocks=24), jobs=1).samples
-    assert "calibrated on 24" in sample.statistics[0].distribution
-    assert sample.statistics[0].p_value < 1e-4
+    (sample,) = fit(info_of("Demo", {"b": 2.3}, n_mocks=24), jobs=1).goodness.values()
+    assert "calibrated on 24" in sample.tests[0].distribution
+    assert sample.tests[0].p_value < 1e-4
 
 
 def test_a_known_covariance_gets_a_plain_chi_squared():
     analysis = only(model_of("Demo", estimator="sample")).analysis
     known = replace(analysis, estimate=replace(analysis.estimate, n_mocks=np.inf), request=None)
     residual = known.estimate.factor @ np.ones(18)
-    (line,) = goodness.statistics(known, residual, np.empty((18, 0)))
+    (line,) = goodness.Goodness(
+        known, known.measurement.data - residual, np.empty((18, 0)), []
+    ).tests
     assert (line.value, line.p_value) == pytest.approx((18, stats.chi2.sf(18, 18)))
 
 

@@ -6,35 +6,26 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from matplotlib.axes import Axes
 from scipy import stats
 
-from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.commands.check import drawing
-from cobaya_shrinkage.commands.check.subject import (
-    FALSE_ALARMS,
-    GAUSSIAN,
-    MOST_SHOWN,
-    Subject,
-    Verdict,
-    listed,
-    survey_covariance,
-)
+from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, MOST_SHOWN, Verdict
+from cobaya_shrinkage.commands.check.subject import GAUSSIAN, Subject
 from cobaya_shrinkage.commands.shared import goodness
-from cobaya_shrinkage.commands.shared.style import PageFigure, with_error
-from cobaya_shrinkage.statistics import Bins, CorrelationBins, JointBins, TriangleBins
-from cobaya_shrinkage.support.arrays import Array, IntArray
+from cobaya_shrinkage.commands.shared.plots import COLOURS, Plot, by_bin, plain
+from cobaya_shrinkage.commands.shared.wording import Measured, listed, with_error
+from cobaya_shrinkage.statistics import Bins, JointBins
+from cobaya_shrinkage.support.arrays import Array
 
-QUESTION = "Is the model biased?"
 # A value, and its gradient with respect to the fitted parameters.
 Quantities = Mapping[str, tuple[float, Array]]
+_SHARES_KEPT = (0.4, 0.55, 0.7, 0.85, 1.0)
+_SHIFT = "{:+.2f} ± {:.2f}"
 BEYOND_THE_EMULATOR = Verdict(
-    QUESTION,
-    "Cannot tell",
-    None,
+    "bias",
     "The mocks' cosmology lies outside the emulator's training, so the bias was not tested.",
     "The emulator trains around the data. Check again with the Boltzmann code in its place.",
 )
-_SHARES_KEPT = (0.4, 0.55, 0.7, 0.85, 1.0)
 
 
 def _reach(bins: Bins) -> tuple[Array, str]:
@@ -44,19 +35,10 @@ def _reach(bins: Bins) -> tuple[Array, str]:
         for name, block in bins.blocks.items():
             ranks[bins.columns(name)] = stats.rankdata(_reach(block)[0], "max") / len(block)
         return ranks, "share of each statistic's bins kept"
-    if isinstance(bins, CorrelationBins):
-        return -bins.x, f"smallest {bins.x_label}"
-    if isinstance(bins, TriangleBins):
-        return bins.triangles.max(axis=1), "longest side [h/Mpc]"
-    return bins.x, f"largest {bins.x_label}"
-
-
-def _cut(analysis: Analysis, kept: IntArray) -> Analysis:
-    """Return an analysis whose matrices hold only these columns."""
-    block, measurement = np.ix_(kept, kept), analysis.measurement
-    added = None if measurement.added is None else measurement.added[block]
-    estimate = replace(analysis.estimate, covariance=analysis.estimate.covariance[block])
-    return replace(analysis, estimate=estimate, measurement=replace(measurement, added=added))
+    least, greatest = bins.scales
+    if bins.doubtful_end < 0:
+        return -least, f"smallest {bins.x_label}"
+    return greatest, "longest side [h/Mpc]" if any(least < greatest) else f"largest {bins.x_label}"
 
 
 def drift(subject: Subject, gradients: Array) -> tuple[Array, Array, Array, str]:
@@ -65,40 +47,69 @@ def drift(subject: Subject, gradients: Array) -> tuple[Array, Array, Array, str]
     reach, label = _reach(bins)
     cuts, rows = [], []
     for cut in np.unique(np.quantile(reach, _SHARES_KEPT, method="inverted_cdf")):
-        kept = np.flatnonzero(reach <= cut)
-        if len(kept) >= min(subject.n_parameters, len(reach)):
-            survey = survey_covariance(_cut(subject.analysis, kept), subject.n_parameters)
+        if (kept := reach <= cut).sum() >= min(subject.n_parameters, len(reach)):
+            survey = subject.typical(subject.analysis.estimate, kept)
             part = replace(linear, design=linear.design[kept])
             fits = part.fits(survey, GAUSSIAN, linear.residual[None, kept], gradients)
-            cuts.append(-cut if isinstance(bins, CorrelationBins) else cut)
+            cuts.append(bins.doubtful_end * cut)
             rows.append([fits.shifts[0], fits.errors[0]])
     shifts, errors = np.transpose(rows, (1, 2, 0))
     return np.array(cuts), shifts - shifts[:, -1:], errors, label
 
 
-def _noise_of_mean(subject: Subject, gradients: Array) -> Array:
+def _draw(
+    cuts: Array, values: Array, errors: Array, truth: float | None, labels: list[str], axes: Axes
+) -> None:
+    """Draw a parameter's value and error against the cut, with its truth."""
+    axes.fill_between(cuts, values - errors, values + errors, color=COLOURS[4], alpha=0.4, lw=0)
+    axes.plot(cuts, values, "o-", color=COLOURS[0], ms=4)
+    if truth is not None:
+        axes.axhline(truth, color=COLOURS[1], ls="--")
+    axes.set(xlabel=plain(labels[0]), ylabel=plain(labels[1]))
+    axes.locator_params(axis="x", nbins=5)
+
+
+def _figure(subject: Subject, shown: Quantities, truth: Mapping[str, float]) -> Plot:
+    cuts, moves, errors, label = drift(subject, np.array([slope for _, slope in shown.values()]))
+    panels = [
+        partial(_draw, cuts, shown[name][0] + move, error, truth.get(name), [label, name])
+        for name, move, error in zip(shown, moves, errors, strict=True)
+    ]
+    residual = subject.mean - subject.mean_fit.vectors[0]
+    residual /= np.sqrt(np.diag(subject.analysis.covariance))
+    panels.append(
+        partial(by_bin, residual, len(subject.mocks) ** -0.5, "residual / one survey's σ")
+    )
+    caption = (
+        "How the fit to the mocks' mean drifts as small scales are added, with one survey's σ as "
+        "a band, from the linearised model. A sound model stays level"
+        + (", on the dashed truth." if truth.keys() & shown else ".")
+        + " The last panel is the mean less the model, with the mean's own noise in grey."
+    )
+    return Plot("drift", caption, panels)
+
+
+def _noise_of_mean(subject: Subject, gradient: Array) -> float:
     """Return how far the mean of so few mocks is off, in one survey's σ."""
-    survey = survey_covariance(subject.analysis, subject.n_parameters)
-    deviations = subject.mocks - subject.mocks.mean(axis=0)
-    fits = subject.linear.fits(survey, GAUSSIAN, deviations, gradients)
+    fits = subject.linear.fits(
+        subject.survey, GAUSSIAN, subject.mocks - subject.mean, gradient[None]
+    )
     # An estimate flatters the mocks that it was built on, so its own prediction is a floor.
-    scatter = np.maximum(fits.shifts.std(axis=0, ddof=1), fits.scatters[0])
-    return scatter / fits.scales[0] / math.sqrt(len(deviations))
+    scatter = max(fits.shifts.std(ddof=1), fits.scatters[0, 0])
+    return scatter / fits.scales[0, 0] / math.sqrt(len(subject.mocks))
 
 
 def _misfits(subject: Subject, chi_squared: float) -> bool:
     """Return whether the mean's misfit is real, and would raise a survey's χ² by over 1σ."""
-    n, dof = len(subject.mocks), max(subject.dof, 1)
+    (n, d), dof = subject.mocks.shape, max(subject.dof, 1)
     # The prior keeps some directions from being absorbed, so all bins count toward the noise.
-    residual = subject.mocks.mean(axis=0) - subject.mean_fit.vectors[0]
-    d, estimate = len(residual), subject.analysis.estimate
     noise = stats.chi2.isf(FALSE_ALARMS / 2, d) / n
-    if estimate.noise == "wishart" and n > d + 2:
+    if subject.analysis.estimate.noise == "wishart" and n > d + 2:
         noise = stats.f.isf(FALSE_ALARMS / 2, d, n - d) * d * (n - d - 2) / (n - d) / n
-    return bool(chi_squared > noise / subject.analysis.method.covariance_scale + math.sqrt(2 * dof))
+    return bool(chi_squared > noise / subject.recipe.scale + math.sqrt(2 * dof))
 
 
-def _against_truth(shifts: Mapping[str, tuple[float, float]]) -> tuple[str, bool | None, str]:
+def _against_truth(shifts: Mapping[str, Measured]) -> tuple[str, bool | None, str]:
     """Return the answer, whether it is a pass, and the advice."""
     sure = stats.norm.isf(FALSE_ALARMS / (2 * len(shifts)))
     if biased := [name for name, (s, noise) in shifts.items() if abs(s) > max(1, sure * noise)]:
@@ -114,30 +125,30 @@ def _against_truth(shifts: Mapping[str, tuple[float, float]]) -> tuple[str, bool
 
 def verdict(subject: Subject, derived: Quantities, truth: Mapping[str, float]) -> Verdict:
     """Compare the fit to the mocks' mean with the `truth`, where that is given."""
-    if subject.is_jackknife:
-        finding = "The mean of a jackknife is the data itself, so the model's bias was not tested."
-        return Verdict(QUESTION, "Cannot tell", None, finding, "That takes mocks of known truth.")
-    best, n = subject.mean_fit, len(subject.mocks)
-    known = dict(
-        zip(best.names, zip(best.values, np.eye(len(best.names)), strict=True), strict=True)
-    )
-    known |= derived
-    names = [name for name in dict.fromkeys([*truth, *subject.names, *derived]) if name in known]
-    values, gradients = (np.array([known[name][part] for name in names]) for part in (0, 1))
-    errors = np.sqrt(np.vecdot(gradients @ best.covariance, gradients))
-    shifts = {
-        name: (float((value - truth[name]) / error), float(noise))
-        for name, value, error, noise in zip(
-            names, values, errors, _noise_of_mean(subject, gradients), strict=True
+    if resampling := subject.analysis.method.resampling:
+        finding = (
+            f"The mean of a {resampling} is the data itself, so the model's bias was not tested."
         )
-        if name in truth
-    }
-    residual = subject.mocks.mean(axis=0) - best.vectors[0]
-    chi_squared = float(goodness.chi_squared(subject.analysis, residual))
+        return Verdict("bias", finding, "That takes mocks of known truth.")
+    best, n = subject.mean_fit, len(subject.mocks)
+    axes = np.eye(len(best.names))
+    known = {name: (best.values[i], axes[i]) for i, name in enumerate(best.names)} | {**derived}
+    names = [name for name in dict.fromkeys([*truth, *subject.names, *derived]) if name in known]
+    fitted, shifts, table = {}, {}, []
+    for name in names:
+        value, gradient = known[name]
+        fitted[name] = value, (error := math.sqrt(gradient @ best.covariance @ gradient))
+        row = {"parameter": name, "fit to the mean ± one survey's σ": with_error(value, error)}
+        table.append(row | {"truth": "–", "shift [σ]": "–"})
+        if name in truth:
+            shifts[name] = Measured(
+                (value - truth[name]) / error, _noise_of_mean(subject, gradient)
+            )
+            table[-1] |= {"truth": f"{truth[name]:g}", "shift [σ]": _SHIFT.format(*shifts[name])}
+    chi_squared = float(goodness.chi_squared(subject.analysis, subject.mean - best.vectors[0]))
     finding = f"The model was fitted to the mean of the {n} mocks, with one survey's covariance."
     if math.isfinite(chi_squared) and subject.dof:
-        dof = len(residual) - subject.n_constrained
-        unit = n * subject.analysis.method.covariance_scale
+        dof, unit = len(subject.mean) - subject.n_constrained, n * subject.recipe.scale
         finding += (
             f" It leaves χ² = {chi_squared:.2f}, where the noise of that mean would give "
             f"{with_error(dof / unit, math.sqrt(2 * dof) / unit, 2)}."
@@ -145,10 +156,10 @@ def verdict(subject: Subject, derived: Quantities, truth: Mapping[str, float]) -
     misfit = "The model does not fit the mocks' mean: that alone raises a survey's χ² by over 1σ."
     if shifts:
         answer, passed, advice = _against_truth(shifts)
-        each = [f"{s:+.2f} ± {noise:.2f} for {name}" for name, (s, noise) in shifts.items()]
+        each = [f"{_SHIFT.format(*shift)} for {name}" for name, shift in shifts.items()]
         finding += f" In one survey's σ, the best fit is off the truth by {listed(each)}."
-        if untested := [name for name in subject.names if name not in truth]:
-            advice += f" No truth was given for {listed(untested)}."
+        if unknown := [name for name in subject.names if name not in truth]:
+            advice += f" No truth was given for {listed(unknown)}."
         advice += f" {misfit}" if _misfits(subject, chi_squared) else ""
     else:
         give = f"Give the mocks' true parameters, as in --truth {names[0]}=VALUE."
@@ -156,32 +167,6 @@ def verdict(subject: Subject, derived: Quantities, truth: Mapping[str, float]) -
         advice = f"A good fit does not rule out a bias: wrong parameters can absorb it. {give}"
         if _misfits(subject, chi_squared):
             answer, passed, advice = "Probably", False, f"{misfit} {give}"
-    table = [
-        {
-            "parameter": name,
-            "fit to the mean ± one survey's σ": with_error(value, error),
-            "truth": f"{truth[name]:g}" if name in truth else "–",
-            "shift [σ]": "{:+.2f} ± {:.2f}".format(*shifts[name]) if name in truth else "–",
-        }
-        for name, value, error in zip(names, values, errors, strict=True)
-    ]
-    numbers = {
-        "mock_mean_chi2": chi_squared,
-        "mock_mean_fit": dict(zip(names, np.transpose([values, errors]).tolist(), strict=True)),
-        "shifts": {name: list(pair) for name, pair in shifts.items()},
-    }
-    cuts, moves, widths, label = drift(subject, gradients[:MOST_SHOWN])
-    lines = [
-        (name, value + move, width, truth.get(name))
-        for name, value, move, width in zip(names, values, moves, widths, strict=False)
-    ]
-    sigma = np.sqrt(np.diag(subject.analysis.covariance))
-    caption = (
-        "How the fit to the mocks' mean drifts as small scales are added, with one survey's σ as "
-        "a band, from the linearised model. A sound model stays level"
-        + (", on the dashed truth." if shifts else ".")
-        + " The last panel is the mean less the model, with the mean's own noise in grey."
-    )
-    draw = partial(drawing.drift, cuts, lines, label, residual / sigma, n)
-    figure = PageFigure("drift", caption, draw)
-    return Verdict(QUESTION, answer, passed, finding, advice, numbers, figure, table)
+    numbers = {"mock_mean_chi2": chi_squared, "mock_mean_fit": fitted, "shifts": shifts}
+    figure = _figure(subject, {name: known[name] for name in names[:MOST_SHOWN]}, truth)
+    return Verdict("bias", finding, advice, answer, passed, numbers, figure, table)

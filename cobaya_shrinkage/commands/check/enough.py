@@ -1,33 +1,25 @@
 """Whether there are enough mocks, and what more would buy."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from cobaya_shrinkage.commands.check import drawing
 from cobaya_shrinkage.commands.check.error_bars import LEAST_MOCKS
-from cobaya_shrinkage.commands.check.subject import (
-    GAUSSIAN,
-    MOST_SHOWN,
-    Subject,
-    Verdict,
-    survey_covariance,
-)
-from cobaya_shrinkage.commands.check.worth import forecast, worth
+from cobaya_shrinkage.commands.check.pairs import Range, forecast, worth
+from cobaya_shrinkage.commands.check.questions import MOST_SHOWN, Verdict
+from cobaya_shrinkage.commands.check.subject import GAUSSIAN, Subject
 from cobaya_shrinkage.commands.shared.budget import scatter_inflation
-from cobaya_shrinkage.commands.shared.refits import Mapper, refit, spare_mocks
-from cobaya_shrinkage.commands.shared.style import PageFigure
-from cobaya_shrinkage.commands.shared.trials import disjoint_sets
-from cobaya_shrinkage.estimators.result import Estimate
+from cobaya_shrinkage.commands.shared.plots import BAND, Plot, look, mark_sizes, plain
+from cobaya_shrinkage.commands.shared.refits import disjoint_sets
+from cobaya_shrinkage.commands.shared.wording import roughly, span
 from cobaya_shrinkage.support.arrays import Array
 
-QUESTION = "Are there enough mocks?"
 # Noise in the covariance may add this share to the scatter of a best fit.
 TOLERATED = 0.1
 _SETS = 3
-Range = tuple[float, float]
+_MORE = {1: "now", 2: "twice", 10: "ten times"}
 
 
 def _cost(subject: Subject, worths: Range) -> Range:
@@ -46,60 +38,60 @@ def judge(subject: Subject, worths: Range | None) -> tuple[str, bool | None]:
     return "Yes", True
 
 
-def settling(subject: Subject, mapper: Mapper) -> tuple[Array, Array]:
+def _settling(subject: Subject) -> tuple[Array, Array]:
     """Return the sizes of some subsets and of the whole, and their error bars over the whole's."""
-    whole, n = subject.analysis.estimate, len(subject.mocks)
-    spare = spare_mocks(whole)
+    n, spare, residual = len(subject.mocks), subject.recipe.spare, subject.linear.residual[None]
     base = 0 if spare >= 7 * n / 8 else n - spare
     sizes = sorted({base + (n - base) // part for part in (2, 4, 8)} - {n}, reverse=True)
     trials = [trial for size in sizes for trial in disjoint_sets(size, n, _SETS)]
-    refits = refit(subject.analysis, trials, mapper, "Estimating from fewer mocks")
-    estimates = [*(estimate for _, estimate in refits if subject.form(estimate)), whole]
+    estimates = [estimate for _, estimate in subject.refits(trials, "Estimating from fewer mocks")]
+    estimates.append(subject.analysis.estimate)
+    fits = (subject.linear_fits(subject.typical(one), GAUSSIAN, residual) for one in estimates)
+    errors = np.array([one.errors[0] for one in fits])
+    return np.array([estimate.n_mocks for estimate in estimates]), errors / errors[-1]
 
-    def errors(estimate: Estimate) -> Array:
-        analysis = replace(subject.analysis, estimate=estimate)
-        survey = survey_covariance(analysis, subject.n_parameters)
-        return subject.linear_fits(survey, GAUSSIAN, subject.linear.residual[None]).errors[0]
 
-    every = np.array([errors(estimate) for estimate in estimates])
-    return np.array([estimate.n_mocks for estimate in estimates]), every / every[-1]
+def _draw(sizes: Array, errors: Array, names: list[str], axes: Axes) -> None:
+    """Draw each parameter's error bar from subsets, over that from all the mocks."""
+    ladder = np.geomspace(sizes.min(), sizes.max())
+    noise = np.sqrt(np.maximum(1 / (ladder - 1) - 1 / (sizes.max() - 1), 0) / 2)
+    axes.fill_between(ladder, 1 - noise, 1 + noise, color=BAND)
+    axes.axhline(1, color="0.4", lw=1)
+    for index, name in enumerate(names):
+        axes.plot(
+            sizes, errors[:, index], ls="", ms=5, mfc="none", label=plain(name), **look(index)
+        )
+    mark_sizes(axes, sizes)
 
 
 def _count(ends: Range) -> str:
-    if ends[0] == ends[1]:
-        return f"{ends[0]:.0f}"
-    return " to ".join(dict.fromkeys(f"{float(f'{end:.2g}'):.0f}" for end in ends))
+    return f"{ends[0]:.0f}" if ends[0] == ends[1] else roughly(*ends)
 
 
 def _percent(ends: Range) -> str:
     if ends[0] < 0.005:
         return f"under {math.ceil(100 * min(ends[1], 10)) or 1}%"
-    if ends[1] > 10:
-        return f"over {min(ends[0], 10):.0%}"
-    return " to ".join(dict.fromkeys(f"{end:.0%}" for end in ends))
+    return f"over {min(ends[0], 10):.0%}" if ends[1] > 10 else span(ends)
 
 
-def _purchases(subject: Subject, now: Range) -> list[dict[str, str]]:
-    """Return the table of what more mocks would buy."""
-    n, rows = len(subject.mocks), []
-    for factor, label in ((1, "now"), (2, "twice"), (10, "ten times")):
-        worths = now if factor == 1 else forecast(subject.analysis, now, factor)
-        rows.append(
-            {
-                subject.unit: f"{factor * n} ({label})",
-                "as accurate as a sample covariance from": _count(worths),
-                "added to a best fit's scatter": _percent(_cost(subject, worths)),
-                "error bars can be tested to": f"{(2 * (factor * n - 1)) ** -0.5:.1%}",
-            }
-        )
-    return rows
+def _purchase(subject: Subject, now: Range, factor: int, label: str) -> dict[str, str]:
+    """Return a row of the table of what more mocks would buy."""
+    n = factor * len(subject.mocks)
+    worths = now if factor == 1 else forecast(subject.analysis.estimate, now, factor)
+    return {
+        subject.unit: f"{n} ({label})",
+        "as accurate as a sample covariance from": _count(worths),
+        "added to a best fit's scatter": _percent(_cost(subject, worths)),
+        "error bars can be tested to": f"{(2 * (n - 1)) ** -0.5:.1%}",
+    }
 
 
-def verdict(subject: Subject, mapper: Mapper) -> Verdict:
+def verdict(subject: Subject) -> Verdict:
     """Say what the estimate is worth, and what its noise costs."""
-    n, worths = len(subject.mocks), worth(subject.analysis, mapper)
+    n, estimate = len(subject.mocks), subject.analysis.estimate
+    worths = worth(estimate, subject.recipe, subject.mapper)
     answer, passed = judge(subject, worths)
-    sizes, errors = settling(subject, mapper)
+    sizes, errors = _settling(subject)
     finding, table = "With so few mocks to spare, the estimate's accuracy was not measured.", []
     if worths is not None:
         finding = f"The covariance is the sample covariance of {n} {subject.unit}."
@@ -109,7 +101,7 @@ def verdict(subject: Subject, mapper: Mapper) -> Verdict:
                 f"from {_count(worths)} (a 90% range)."
             )
         finding += f" That much noise adds {_percent(_cost(subject, worths))} to a fit's scatter."
-        table = _purchases(subject, worths)
+        table = [_purchase(subject, worths, *more) for more in _MORE.items()]
     figure = None
     if len(sizes) > 1:
         moved = np.abs(errors[sizes == sizes[0]] - 1).max()
@@ -121,15 +113,15 @@ def verdict(subject: Subject, mapper: Mapper) -> Verdict:
             f"A typical survey's error bars from subsets of the {subject.unit}, over those from "
             "all. The band is the noise of an error bar taken from that many alone."
         )
-        shown = [*zip(subject.names, errors.T, strict=True)][:MOST_SHOWN]
-        figure = PageFigure(
-            "settling", caption, partial(drawing.settling, sizes, shown, subject.unit)
+        panel = partial(_draw, sizes, errors, subject.names[:MOST_SHOWN])
+        figure = Plot(
+            "settling", caption, [panel], (8, 3), (subject.unit, "error bar / final error bar")
         )
     advice = f"“Enough” means that the noise adds under {TOLERATED:.0%}."
     if passed is None and n < LEAST_MOCKS:
         advice += f" It also takes {LEAST_MOCKS} mocks to test the error bars."
     if passed is False:
-        default = subject.analysis.estimate.noise == "predictive"
+        default = estimate.noise == "predictive"
         advice += " Use more mocks" + (", or fewer bins." if default else ", or empirical_bayes.")
-    numbers = {"equivalent_n_mocks": worths and list(worths)}
-    return Verdict(QUESTION, answer, passed, finding, advice, numbers, figure, table)
+    numbers = {"equivalent_n_mocks": worths}
+    return Verdict("enough_mocks", finding, advice, answer, passed, numbers, figure, table)

@@ -5,22 +5,16 @@ from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
+from matplotlib.axes import Axes
 from scipy import stats
 
-from cobaya_shrinkage.commands.check import drawing
-from cobaya_shrinkage.commands.check.subject import (
-    FALSE_ALARMS,
-    GAUSSIAN,
-    MOST_SHOWN,
-    Subject,
-    Verdict,
-    listed,
-)
-from cobaya_shrinkage.commands.shared.style import PageFigure
+from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, MOST_SHOWN, Verdict
+from cobaya_shrinkage.commands.check.subject import GAUSSIAN, Subject
+from cobaya_shrinkage.commands.shared.plots import BAND, COLOURS, Plot, by_bin, plain
+from cobaya_shrinkage.commands.shared.wording import listed
 from cobaya_shrinkage.estimators.guard import inspect
 from cobaya_shrinkage.support.arrays import Array
 
-QUESTION = "Are the mocks Gaussian and independent?"
 # Enough mocks show that no real statistic is Gaussian, so a departure must also matter. A
 # skewness of 0.5 moves the median by 0.08σ, and an excess kurtosis of 1 or this correlation of
 # neighbours costs about a third or a fifth of the mocks.
@@ -57,7 +51,7 @@ def projections(subject: Subject) -> dict[str, Array]:
 
     The weights depend on the mocks only through their covariance, which leaves the tests exact.
     """
-    estimate, noise = subject.analysis.estimate, subject.mocks - subject.mocks.mean(axis=0)
+    estimate, noise = subject.analysis.estimate, subject.mocks - subject.mean
     fitted = subject.linear_fits(estimate, GAUSSIAN, noise).shifts
     found = dict(zip(subject.names, fitted.T, strict=True))
     if len(subject.mean_fit.names) > 1:
@@ -83,25 +77,35 @@ def departures(mocks: Array, along: Mapping[str, Array]) -> dict[str, str]:
     return found
 
 
+def _draw(name: str, values: Array, axes: Axes) -> None:
+    """Draw one parameter's standardized fits against Gaussian quantiles."""
+    ranks = np.arange(1, len(values) + 1)
+    low, x, high = stats.norm.ppf(stats.beta.ppf([[0.025], [0.5], [0.975]], ranks, ranks[::-1]))
+    axes.fill_between(x, low, high, color=BAND)
+    axes.plot(x, x, color="0.4", lw=1)
+    axes.plot(x, np.sort(values), ".", color=COLOURS[0], ms=6 if len(values) < 100 else 2)
+    axes.set(xlabel="Gaussian quantile", ylabel=plain(f"{name} [its scatter]"))
+
+
 def verdict(subject: Subject) -> Verdict:
     """Test the mocks along each parameter's direction, and bin by bin."""
     mocks, n, names = subject.mocks, len(subject.mocks), subject.names
-    if subject.is_jackknife:
-        finding = "A jackknife holds one survey, so its Gaussianity was not tested."
+    if resampling := subject.analysis.method.resampling:
+        finding = f"A {resampling} holds one survey, so its Gaussianity was not tested."
         reason = "A single region is far less Gaussian than their sum. It takes mocks to tell."
-        return Verdict(QUESTION, "Cannot tell", None, finding, reason)
+        return Verdict("gaussianity", finding, reason)
     every = projections(subject)
     along = np.transpose([every[name] for name in names])
-    skewness, error = stats.skew(along), skewness_error(n)
+    skewness, error = dict(zip(names, stats.skew(along), strict=True)), skewness_error(n)
     correlation, noise = neighbour_correlation(along)
     found = departures(mocks, every) if n >= _LEAST_TO_TEST else {}
     guarded = inspect(mocks, subject.analysis.measurement.mock_ids)
     ties = [one.message for one in guarded if one.kind == "dependent_mocks" and one.stops]
     if abs(correlation) > max(_CORRELATION, stats.norm.isf(_CHANCE / 2) * noise):
         ties.append("Mocks with neighbouring numbers are correlated.")
-    each = [f"{value:.2f} for {name}" for name, value in zip(names, skewness, strict=True)]
+    each = [f"{skewness[name]:.2f} for {name}" for name in names[:MOST_SHOWN]]
     finding = (
-        f"The mocks' best fits, to first order, have a skewness of {listed(each[:MOST_SHOWN])} "
+        f"The mocks' best fits, to first order, have a skewness of {listed(each)} "
         f"(± {error:.2f}). Each mock correlates with the next at {correlation:.2f} ± {noise:.2f}."
     )
     advice, faults = [], []
@@ -125,7 +129,7 @@ def verdict(subject: Subject) -> Verdict:
     numbers = {
         "mocks_are_gaussian": False if found else enough,
         "mocks_are_independent": False if ties else enough,
-        "skewness": {name: [float(g), error] for name, g in zip(names, skewness, strict=True)},
+        "skewness": {name: [skewness[name], error] for name in names},
         "neighbour_correlation": [correlation, noise],
     }
     caption = (
@@ -134,9 +138,8 @@ def verdict(subject: Subject) -> Verdict:
         f"with the same band; under {_SKEWNESS} it does little harm. A parameter “alone” is fitted "
         "with the others held."
     )
-    shown = [*{k: every[k] for k in (*found, *names) if k in every}.items()][:MOST_SHOWN]
-    figure = PageFigure(
-        "gaussianity", caption, partial(drawing.quantiles, shown, stats.skew(mocks), error)
-    )
-    passed = False if faults else enough
-    return Verdict(QUESTION, answer, passed, finding, " ".join(advice), numbers, figure)
+    shown = [name for name in dict.fromkeys([*found, *names]) if name in every][:MOST_SHOWN]
+    panels = [partial(_draw, name, every[name]) for name in shown]
+    panels.append(partial(by_bin, stats.skew(mocks), 1.96 * error, "skewness"))
+    passed, figure = False if faults else enough, Plot("gaussianity", caption, panels)
+    return Verdict("gaussianity", finding, " ".join(advice), answer, passed, numbers, figure)

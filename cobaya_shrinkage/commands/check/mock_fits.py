@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from cobaya_shrinkage.analysis.intervals import half_width
 from cobaya_shrinkage.commands.check.subject import Subject
+from cobaya_shrinkage.commands.shared.linearised import LinearFits
 from cobaya_shrinkage.commands.shared.refits import Refit
-from cobaya_shrinkage.commands.shared.trials import held_out_noise
+from cobaya_shrinkage.commands.shared.wording import Measured
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.support.arrays import Array, IntArray
 from cobaya_shrinkage.support.linalg import least_quadratic
@@ -27,21 +28,12 @@ _MOST_IN_FULL, _FEWER_IN_FULL, _MANY_PARAMETERS = 300, 100, 5
 _SLOW = 0.05
 
 
-@dataclass(frozen=True)
-class Ratio:
-    """The mocks' scatter over what the covariance predicts, with its relative error."""
-
-    value: float
-    error: float
-
-    def __str__(self) -> str:
-        digits = 2 if self.value * self.error > 0.01 else 3
-        return f"{self.value:.{digits}f} ± {self.value * self.error:.{digits}f}"
-
-    def chance_below(self, true: float) -> float:
-        """Return the chance of measuring a smaller value, if the ratio were `true`."""
-        dof = 0.5 / self.error**2
-        return float(stats.chi2.cdf(dof * (self.value / true) ** 2, dof))
+def _linear_fits(subject: Subject, refits: Sequence[Refit], residuals: Array) -> list[LinearFits]:
+    """Fit the rows that each refit holds out. Its copy keeps the factors from piling up."""
+    return [
+        subject.linear_fits(replace(estimate), subject.form(estimate), residuals[rows])
+        for rows, estimate in refits
+    ]
 
 
 def _gaussian_equivalent(deviates: Array, dof: float) -> Array:
@@ -51,24 +43,19 @@ def _gaussian_equivalent(deviates: Array, dof: float) -> Array:
     return -special.ndtri(np.maximum(special.stdtr(max(dof, 0.5), -np.abs(deviates)), 1e-300))
 
 
-def parameter_ratios(subject: Subject, refits: Sequence[Refit], scale: float = 1) -> list[Ratio]:
-    """Return each reported parameter's ratio, for mocks whose variance is multiplied by `scale`.
+def parameter_ratios(subject: Subject, refits: Sequence[Refit], noise: Array) -> list[Measured]:
+    """Return each reported parameter's scatter under the mocks' `noise`, over its prediction.
 
     It takes the linear response of the best fit to a mock's noise, whose distribution under a
     right covariance is known whatever the priors and the model's curvature.
     """
-    parts = []
-    for trial, estimate in refits:
-        noise = held_out_noise(subject.mocks, trial.test) * math.sqrt(scale)
-        form = subject.form(estimate)
-        assert form is not None
-        fits = subject.linear_fits(replace(estimate), form, noise)
-        parts.append(_gaussian_equivalent(fits.shifts / fits.scatters, fits.dof))
+    fits = _linear_fits(subject, refits, noise)
+    parts = [_gaussian_equivalent(one.shifts / one.scatters, one.dof) for one in fits]
     squares = np.concatenate(parts) ** 2
     means = squares.mean(axis=0)
     # Heavy tails make a scatter less certain; light ones in a few mocks are only luck.
     errors = np.sqrt(np.maximum(squares.var(axis=0) / means**2, 2) / (len(squares) - 1)) / 2
-    return [Ratio(math.sqrt(mean), float(error)) for mean, error in zip(means, errors, strict=True)]
+    return [*map(Measured, np.sqrt(means), np.sqrt(means) * errors)]
 
 
 def _log_moments(dof: float) -> Array:
@@ -76,12 +63,11 @@ def _log_moments(dof: float) -> Array:
     return np.array([special.digamma(dof / 2) - math.log(dof / 2), special.polygamma(1, dof / 2)])
 
 
-def residual_ratio(subject: Subject, refits: Sequence[Refit], scale: float = 1) -> Ratio:
+def residual_ratio(subject: Subject, refits: Sequence[Refit], noise: Array) -> Measured:
     """Return the ratio in the directions that no parameter absorbs, from the mocks' least χ²."""
     logs, dof = [], subject.dof
-    for trial, estimate in refits:
-        noise = held_out_noise(subject.mocks, trial.test)
-        least = scale * least_quadratic(noise, estimate.covariance, subject.directions)
+    for rows, estimate in refits:
+        least = least_quadratic(noise[rows], estimate.covariance, subject.directions)
         mean, variance = _log_moments(dof)
         if estimate.noise == "wishart":  # Then it is a multiple of F(dof, n − dof).
             n = estimate.n_mocks
@@ -90,7 +76,8 @@ def residual_ratio(subject: Subject, refits: Sequence[Refit], scale: float = 1) 
         logs.append(np.log(least / dof) - mean)
     every = np.concatenate(logs)
     error = math.sqrt(max(every.var(ddof=1), variance) / (len(every) - 1)) / 2
-    return Ratio(math.exp(every.mean() / 2), error)
+    ratio = math.exp(every.mean() / 2)
+    return Measured(ratio, ratio * error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,10 +93,8 @@ class Pulls:
         Their scatter under a right covariance: below 1 where priors carry part of the error.
     reach : float
         The pull at which the 95.4% interval ends.
-    gap : float or None
-        The most that a linearised pull was from a full fit's; None if none was compared.
-    in_full : bool
-        Whether these are full fits.
+    how : str
+        Whether these are full fits, or how well full fits confirm them.
     """
 
     rows: IntArray
@@ -117,8 +102,10 @@ class Pulls:
     errors: Array
     expected: Array
     reach: float
-    gap: float | None = None
-    in_full: bool = False
+    how: str = (
+        "The fits are linearised, and no full fit could confirm them. In place of a Boltzmann "
+        "code, cobaya_shrinkage.Emulator is fast enough for that."
+    )
 
     @property
     def coverage(self) -> Array:
@@ -127,33 +114,23 @@ class Pulls:
 
 
 def _linear_pulls(subject: Subject, refits: Sequence[Refit]) -> Pulls:
-    linear, parts = subject.linear, []
-    offset = (linear.centre - subject.mean_fit.values)[subject.tested]
-    residuals = subject.mocks - subject.mocks.mean(axis=0) + linear.residual
-    for trial, estimate in refits:
-        form = subject.form(estimate)
-        assert form is not None
-        fits = subject.linear_fits(replace(estimate), form, residuals[trial.test])
-        parts.append(
-            [(fits.shifts + offset) / fits.errors, fits.errors, fits.scatters / fits.scales]
-        )
-    values, errors, shares = np.concatenate(parts, axis=1)
-    rows = np.concatenate([trial.test for trial, _ in refits])
-    reach = half_width(fits.dof, 2) / half_width(fits.dof)
-    return Pulls(rows, values, errors, np.median(shares, axis=0), reach)
+    offset = (subject.linear.centre - subject.mean_fit.values)[subject.tested]
+    fits = _linear_fits(subject, refits, subject.mocks - subject.mean + subject.linear.residual)
+    parts = [[one.shifts + offset, one.errors, one.scatters / one.scales] for one in fits]
+    shifts, errors, shares = np.concatenate(parts, axis=1)
+    rows = np.concatenate([rows for rows, _ in refits])
+    reach = half_width(fits[-1].dof, 2) / half_width(fits[-1].dof)
+    return Pulls(rows, shifts / errors, errors, np.median(shares, axis=0), reach)
 
 
-def full_fit(subject: Subject, estimate: Estimate, row: int) -> Array:
+def full_pull(subject: Subject, estimate: Estimate, row: int) -> Array:
     """Return one mock's pulls and errors from the full model; NaN if its fit does not converge."""
-    form, centre = subject.form(estimate), subject.mean_fit
-    assert form is not None
-    data, covariance = subject.mocks[row], estimate.covariance
-    term = replace(subject.term, data=data, covariance=covariance, form=form, added=None)
     try:
-        best = subject.fit(term)
+        best = subject.full_fit(subject.mocks[row], estimate, subject.form(estimate))
     except ValueError:
         return np.full((2, len(subject.tested)), np.nan)
-    return np.array([(best.values - centre.values) / best.errors, best.errors])[:, subject.tested]
+    shifts = best.values - subject.mean_fit.values
+    return np.array([shifts / best.errors, best.errors])[:, subject.tested]
 
 
 def is_slow(subject: Subject) -> bool:
@@ -173,9 +150,8 @@ def pulls(subject: Subject, refits: Sequence[Refit]) -> Pulls:
     linear = _linear_pulls(subject, refits)
     if is_slow(subject):
         return linear
-    tasks = [(estimate, row) for trial, estimate in refits for row in trial.test]
-
-    fitted = cache(lambda place: full_fit(subject, *tasks[place]))
+    tasks = [(estimate, row) for rows, estimate in refits for row in rows]
+    fitted = cache(lambda place: full_pull(subject, *tasks[place]))
 
     def in_full(places: IntArray) -> Array:
         chosen = progress(places, "Fitting mocks in full", len(places))
@@ -188,13 +164,13 @@ def pulls(subject: Subject, refits: Sequence[Refit]) -> Pulls:
     places = np.union1d(spread(_COMPARED), np.abs(linear.values).argmax(axis=0))
     gap = float(np.nan_to_num(np.abs(in_full(places)[0] - linear.values[places]), nan=np.inf).max())
     if gap <= _AGREEMENT:
-        return replace(linear, gap=gap)
+        how = f"The fits are linearised; a sample agreed with full fits to {gap:.2f}σ."
+        return replace(linear, how=how)
     dear = len(subject.tested) >= _MANY_PARAMETERS
     values, errors = in_full(places := spread(_FEWER_IN_FULL if dear else _MOST_IN_FULL))
     done = np.isfinite(values).all(axis=1)
     if not done.any():
         return linear
+    how = f"These are full fits to {done.sum()} mocks, since the model is not linear."
     rows = linear.rows[places][done]
-    return replace(
-        linear, rows=rows, values=values[done], errors=errors[done], gap=gap, in_full=True
-    )
+    return replace(linear, rows=rows, values=values[done], errors=errors[done], how=how)

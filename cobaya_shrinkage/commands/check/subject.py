@@ -1,8 +1,8 @@
-"""What the four questions are asked of, and what each answers."""
+"""What the questions are asked of. It needs no YAML, and its model may be a linear one."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from scipy import stats
@@ -10,164 +10,115 @@ from scipy import stats
 from cobaya_shrinkage.analysis.analysis import Analysis
 from cobaya_shrinkage.analysis.best_fit import BestFit, Term
 from cobaya_shrinkage.analysis.intervals import half_width, variance_factor
-from cobaya_shrinkage.commands.shared import goodness
-from cobaya_shrinkage.commands.shared.linear import LinearFits, LinearModel
-from cobaya_shrinkage.commands.shared.style import PageFigure
+from cobaya_shrinkage.commands.shared.goodness import constrained_directions
+from cobaya_shrinkage.commands.shared.linearised import LinearFits, LinearModel
+from cobaya_shrinkage.commands.shared.refits import Mapper, Recipe, Refit, Trial
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.forms.family import Form, plain_gaussian
-from cobaya_shrinkage.support.arrays import Array, IntArray
+from cobaya_shrinkage.support.arrays import Array, Flags
 from cobaya_shrinkage.support.linalg import with_added
 
-# The chance that noise alone fails a question, shared among its tests. It is well under 5%,
-# since real mocks are never quite Gaussian, and a page asks four questions.
-FALSE_ALARMS = 0.02
-MOST_SHOWN = 5
 # A parameter tests the covariance if the data's noise causes this share of its error bar.
 _FEELS_THE_DATA = 0.1
 GAUSSIAN = plain_gaussian("one survey's")
 
 
-@dataclass(frozen=True, eq=False)
-class Verdict:
-    """The answer to one question.
-
-    Attributes
-    ----------
-    question, answer : str
-    passed : bool or None
-        None where the mocks cannot tell.
-    finding : str
-        What was measured, with its error.
-    advice : str
-        What it means, and what to do.
-    numbers : mapping
-        The entries of `check.json`.
-    figure : PageFigure or None
-    table : list of dict
-        Rows of text, by column.
-    """
-
-    question: str
-    answer: str
-    passed: bool | None
-    finding: str
-    advice: str = ""
-    numbers: Mapping[str, Any] = field(default_factory=dict)
-    figure: PageFigure | None = None
-    table: list[dict[str, str]] = field(default_factory=list)
-
-
-def survey_covariance(analysis: Analysis, n_parameters: int) -> Estimate:
-    """Return the known covariance that would give a typical survey the run's error bars.
-
-    Under a t, the error bars follow the misfit, and the mocks' mean has almost none.
-    """
-    fit, form = analysis.estimate, analysis.form(n_parameters)
-    n, p = fit.n_mocks, min(n_parameters, fit.n_bins)
-    misfit = float(dof := fit.n_bins - p)
-    if fit.noise == "wishart" and dof:
-        misfit *= (n - 1) / (n - dof) * stats.f.median(dof, n - dof)
-    factor = variance_factor(form, misfit, p) * half_width(form.exponent - p) ** 2
-    return Estimate(
-        "sample", with_added(factor * fit.covariance, analysis.measurement.added), np.inf
-    )
-
-
-@dataclass(frozen=True, eq=False)
 class Subject:
     """One likelihood with its mocks, and the fit to their mean.
 
-    Attributes
+    Parameters
     ----------
     analysis : Analysis
-    mocks : ndarray, shape (n, d)
     n_parameters : int
     term : Term
         The likelihood as the run has it.
     fit : callable
-        From a term to its best fit, as the `fit` command finds it.
+        From a list of terms to their best fit, as the `fit` command finds it.
+    mapper : callable
+        Shares out the refits.
+
+    Attributes
+    ----------
+    mocks : ndarray, shape (n, d)
+    unit : str
+        What those rows are called.
+    survey : Estimate
+        The `typical` covariance of the run's own estimate.
     mean_fit : BestFit
-        Under `survey_covariance`.
+        Under that covariance.
     linear : LinearModel
         Around that fit, with the mean as its data.
-    tested : ndarray of int
-        The places in `mean_fit` of the parameters that are reported.
+    names, tested : list of str, ndarray of int
+        The parameters that are reported, and their places in `mean_fit`.
     directions : ndarray, shape (d, p)
         What the parameters can absorb.
+    dof : int
+        The degrees of freedom that a fit leaves.
+    n_constrained : float
+        The number of parameters that the data constrain, and not their priors.
     """
 
-    analysis: Analysis
-    mocks: Array
-    n_parameters: int
-    term: Term
-    fit: Callable[[Term], BestFit]
-    mean_fit: BestFit
-    linear: LinearModel
-    tested: IntArray
-    directions: Array
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         analysis: Analysis,
         n_parameters: int,
         term: Term,
-        fit: Callable[[Term], BestFit],
-    ) -> Self:
-        """Fit the mocks' mean."""
-        assert analysis.request is not None
-        mocks, survey = analysis.request.mocks, survey_covariance(analysis, n_parameters)
-        mean = mocks.mean(axis=0)
-        of_mean = replace(term, data=mean, covariance=survey.covariance, form=GAUSSIAN, added=None)
-        best = fit(of_mean)
-        linear = LinearModel.around(best, mean, None)
-        fits = linear.fits(survey, GAUSSIAN, linear.residual[None], np.eye(len(best.names)))
+        fit: Callable[[list[Term]], BestFit],
+        mapper: Mapper,
+    ) -> None:
+        self.analysis, self.n_parameters = analysis, n_parameters
+        self.term, self.fit, self.mapper = term, fit, mapper
+        self.recipe, self.survey = Recipe.of(analysis), self.typical(analysis.estimate)
+        self.mocks = self.recipe.request.mocks
+        self.unit = "jackknife regions" if analysis.method.resampling else "mocks"
+        self.mean = self.mocks.mean(axis=0)
+        self.mean_fit = best = self.full_fit(self.mean, self.survey, GAUSSIAN)
+        self.linear = LinearModel.around(best, self.mean, None)
+        fits = self.linear.fits(self.survey, GAUSSIAN, self.linear.residual[None])
         shares = (fits.scatters / fits.scales)[0]
         # Marginalised parameters are of no interest, unless there are no others.
         wanted = (shares > _FEELS_THE_DATA) & np.isin(best.names, list(best.point))
-        tested = np.flatnonzero(wanted if wanted.any() else shares >= min(shares.max(), 0.5))
-        directions = goodness.constrained_directions(best.jacobians[0], analysis.estimate)
-        return cls(analysis, mocks, n_parameters, term, fit, best, linear, tested, directions)
+        self.tested = np.flatnonzero(wanted if wanted.any() else shares >= min(shares.max(), 0.5))
+        self.names = [best.names[index] for index in self.tested]
+        self.directions = constrained_directions(best.jacobians[0], analysis.estimate)
+        self.dof = len(self.mean) - self.directions.shape[1]
+        widths = [prior.width for prior in best.parameters]
+        self.n_constrained = float(np.sum(1 - (best.errors / widths) ** 2))
 
-    @property
-    def names(self) -> list[str]:
-        """The parameters that are reported."""
-        return [self.mean_fit.names[index] for index in self.tested]
+    def form(self, estimate: Estimate) -> Form:
+        """Return the run's form for another estimate."""
+        return replace(self.analysis, estimate=estimate).form(self.n_parameters)
 
-    @property
-    def dof(self) -> int:
-        """The degrees of freedom that a fit leaves."""
-        return self.mocks.shape[1] - self.directions.shape[1]
+    def typical(self, estimate: Estimate, kept: Flags | slice = slice(None)) -> Estimate:
+        """Return the known covariance that gives a typical survey an estimate's error bars.
 
-    @property
-    def n_constrained(self) -> float:
-        """The number of parameters that the data constrain, and not their priors."""
-        best = self.mean_fit
-        return float(np.sum(1 - (best.errors / [line.width for line in best.parameters]) ** 2))
+        Under a t, the error bars follow the misfit, and the mocks' mean has almost none. Only the
+        `kept` columns count.
+        """
+        fit = replace(estimate, covariance=estimate.covariance[kept][:, kept])
+        form, n, p = self.form(fit), fit.n_mocks, min(self.n_parameters, fit.n_bins)
+        misfit = float(dof := fit.n_bins - p)
+        if fit.noise == "wishart" and dof:
+            misfit *= (n - 1) / (n - dof) * stats.f.median(dof, n - dof)
+        factor = variance_factor(form, misfit, p) * half_width(form.exponent - p) ** 2
+        whole = with_added(factor * estimate.covariance, self.analysis.measurement.added)
+        return Estimate("sample", whole[kept][:, kept], np.inf)
 
-    @property
-    def is_jackknife(self) -> bool:
-        """Whether the mocks stand for the regions of one survey."""
-        return self.analysis.method.resampling is not None
+    def refits(self, trials: Sequence[Trial], label: str) -> list[Refit]:
+        """Return the refits whose estimate has enough mocks for the run's form."""
+        usable = []
+        for rows, estimate in self.recipe.refits(trials, self.mapper, label):
+            with suppress(ValueError):
+                self.form(estimate)
+                usable.append((rows, estimate))
+        return usable
 
-    @property
-    def unit(self) -> str:
-        """What the rows of `mocks` are called."""
-        return "jackknife regions" if self.is_jackknife else "mocks"
-
-    def form(self, estimate: Estimate) -> Form | None:
-        """Return the run's form for another estimate, or None if that has too few mocks for it."""
-        try:
-            return replace(self.analysis, estimate=estimate).form(self.n_parameters)
-        except ValueError:
-            return None
+    def full_fit(self, data: Array, estimate: Estimate, form: Form) -> BestFit:
+        """Return the full model's fit to other data, under this estimate alone."""
+        term = replace(self.term, data=data, covariance=estimate.covariance, form=form, added=None)
+        return self.fit([term])
 
     def linear_fits(self, estimate: Estimate, form: Form, residuals: Array) -> LinearFits:
         """Return the reported parameters' fits to each residual."""
         picked = np.eye(len(self.mean_fit.names))[self.tested]
         return self.linear.fits(estimate, form, residuals, picked)
-
-
-def listed(items: Sequence[str]) -> str:
-    """Join words for a sentence."""
-    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))

@@ -1,22 +1,27 @@
-"""One trial: every contender estimates from one set of mocks, and is scored on the others."""
+"""Every contender estimates from the same sets of mocks, and is scored on the others."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from cobaya_shrinkage.commands.compare.grid import GridModel
-from cobaya_shrinkage.commands.shared.linear import LinearModel, Marginals, Surface
-from cobaya_shrinkage.commands.shared.trials import Trial, held_out_noise
-from cobaya_shrinkage.estimators.build import build
+from cobaya_shrinkage.commands.compare.exact_grid import GridModel
+from cobaya_shrinkage.commands.shared.linearised import LinearModel
+from cobaya_shrinkage.commands.shared.refits import Mapper, Recipe, Trial, held_out_noise
 from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.table import ESTIMATORS, FORMS_FOR
 from cobaya_shrinkage.estimators.targets import usable_targets
-from cobaya_shrinkage.support.arrays import Array, IntArray
+from cobaya_shrinkage.support.arrays import Array
+
+# One contender's scores at one size: each of `Contest.measures`, on every set that has it.
+Scores = defaultdict[Any, list[Any]]
+# A line of the table, by column.
+Row = dict[str, Any]
 
 SHOWN_SETS = 3
 # Past this, eigenvalues cost more than most estimates, and only the shown sets get them.
@@ -29,81 +34,47 @@ def loss(precision: Array, reference: Estimate) -> float:
     return float(np.linalg.norm(ratio - np.eye(len(ratio))))
 
 
-@dataclass(frozen=True)
-class Contender:
+class Contender(NamedTuple):
     """An estimator with a target, both spelt as in a YAML, with the approximate mocks or not."""
 
     estimator: str
     target: str | None = None
-    approximate: bool = False
+    approximate_mocks: bool = False
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> Self:
         """Return the contender of a row of the table."""
-        return cls(row["estimator"], row["target"], row["approximate_mocks"])
-
-    def _given(self, target: str) -> list[str]:
-        return [target] * bool(self.target) + ["approximate mocks"] * self.approximate
+        return cls._make(row[name] for name in cls._fields)
 
     @property
     def toward(self) -> str:
         """What it is given to shrink toward."""
-        return ", ".join(self._given(str(self.target)))
+        return "approximate mocks" if self.approximate_mocks else self.target or ""
 
     def __str__(self) -> str:
         return ", ".join(filter(None, (self.estimator, self.toward)))
 
     def in_words(self) -> str:
         """Name it for a sentence."""
-        return " with ".join([self.estimator, *self._given(f"the {self.target} target")])
+        toward = f"the {self.target} target" if self.target else self.toward
+        return " with ".join(filter(None, (self.estimator, toward)))
 
 
 def contenders(
-    request: Request, estimators: Sequence[str], target_file: str | None
-) -> list[Contender]:
+    request: Request, estimators: Sequence[str], target_file: str | None, standardize: bool | None
+) -> dict[Contender, Recipe]:
     """Return every estimator with each target that the bins allow, and with the user's own."""
-    found = []
+    found, alone = {}, replace(request, approximate=None)
     for name in estimators:
         line = ESTIMATORS[name]
         # An estimator with no default target chooses among its targets by itself.
-        targets: list[str | None] = (
-            [*usable_targets(request.bins)] if line.default_target else [None]
-        )
-        own = [target_file] if target_file and line.targets else []
-        found += [Contender(name, target) for target in (*targets, *own)]
+        for target in usable_targets(request.bins) if line.default_target else [None]:
+            found[Contender(name, target)] = replace(alone, target=target)
+        if line.targets and target_file:
+            found[Contender(name, target_file)] = alone
         if line.targets and request.approximate is not None:
-            found.append(Contender(name, None, approximate=True))
-    return found
-
-
-@dataclass(frozen=True, eq=False)
-class FormScore:
-    """One estimate under one form.
-
-    Attributes
-    ----------
-    marginals : Marginals or None
-        Of the data; None with no reference.
-    coverage : ndarray of shape (2, p), or None
-        Of the 68.3% and 95.4% intervals; None with no held-out mock.
-    log_scores : ndarray or None
-        Each held-out mock's log density; None where the form has no density.
-    """
-
-    marginals: Marginals | None
-    coverage: Array | None
-    log_scores: Array | None
-
-
-@dataclass(frozen=True, eq=False)
-class Score:
-    """One estimate. `loss`, `eigenvalues` and `surface` are None where they do not apply."""
-
-    diagnostics: Mapping[str, Any]
-    forms: dict[str, FormScore]
-    loss: float | None = None
-    eigenvalues: Array | None = None
-    surface: Surface | None = None
+            found[Contender(name, approximate_mocks=True)] = replace(request, target=None)
+    return {one: Recipe(one.estimator, own, standardize) for one, own in found.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +84,11 @@ class Contest:
     Attributes
     ----------
     request : Request
-        With all the mocks, and the user's matrix, if any, as its target.
-    contenders : list of Contender
-    standardize : bool or None
+        With all the mocks.
+    contenders : dict
+        The `Recipe` of each.
+    names : list of str
+        The fitted parameters.
     n_parameters : int
     linear : LinearModel
         For coverage.
@@ -126,67 +99,76 @@ class Contest:
     """
 
     request: Request
-    contenders: list[Contender]
-    standardize: bool | None
+    contenders: dict[Contender, Recipe]
+    names: list[str]
     n_parameters: int
     linear: LinearModel
     posterior: GridModel | LinearModel | None
     reference: Estimate | None
 
-    def estimate(self, contender: Contender, rows: IntArray) -> Estimate:
-        """Return the contender's estimate from these rows of the mocks."""
-        named = (
-            contender.target is None or contender.target in ESTIMATORS[contender.estimator].targets
-        )
-        target = contender.target if named else self.request.target
-        request = replace(
-            self.request,
-            mocks=self.request.mocks[rows],
-            target=target,
-            approximate=self.request.approximate if contender.approximate else None,
-        )
-        return build(contender.estimator, request, self.standardize)
+    def run(
+        self, trials: Sequence[Trial], mapper: Mapper, label: str
+    ) -> dict[int, dict[Contender, Scores]]:
+        """Return the scores of each contender, for each size of set."""
+        results: dict[int, dict[Contender, Scores]] = {
+            trial.n_mocks: {one: defaultdict(list) for one in self.contenders} for trial in trials
+        }
+        for trial, found in zip(trials, mapper(self._trial, trials, label), strict=True):
+            for contender, key, value in found:
+                results[trial.n_mocks][contender][key].append(value)
+        return results
 
-    def run(self, trial: Trial) -> dict[Contender, Score | str]:
-        """Return the score of each contender that applies, or the reason that it failed."""
-        mocks = self.request.mocks
-        noise = held_out_noise(mocks, trial.test)
+    def _trial(self, trial: Trial) -> list[tuple[Contender, Any, Any]]:
+        noise = held_out_noise(self.request.mocks, trial.test)
         rng = np.random.default_rng([self.request.seed, trial.index])
-        truths = rng.standard_normal((len(noise), len(self.linear.width)))
-        scores: dict[Contender, Score | str] = {}
-        for contender in self.contenders:
-            if len(trial.train) < ESTIMATORS[contender.estimator].least_mocks(mocks.shape[1]):
-                continue
-            try:
-                fit = self.estimate(contender, trial.train)
-            except ValueError as error:
-                scores[contender] = str(error)
-            else:
-                scores[contender] = self._score(fit, noise, truths, trial.index < SHOWN_SETS)
-        return scores
+        truths = rng.standard_normal((len(noise), len(self.names)))
+        return [
+            (contender, *measure)
+            for contender, recipe in self.contenders.items()
+            for measure in self.measures(recipe, trial, noise, truths)
+        ]
 
-    def _score(self, fit: Estimate, noise: Array, truths: Array, shown: bool) -> Score:
-        forms = {}
+    def measures(
+        self, recipe: Recipe, trial: Trial, noise: Array, truths: Array
+    ) -> Iterator[tuple[Any, Any]]:
+        """Yield the key and the value of each measure that applies to one estimate.
+
+        Every "set" that has enough mocks gives a "failure", or the estimator's "diagnostics".
+        "loss", "eigenvalues" and "surface" are those of the Gaussian form. The other keys are
+        pairs, with each form that there are enough mocks for:
+
+        - "tested": the number of held-out mocks.
+        - "marginals": those of the data, where there is a reference.
+        - "coverage": of the 68.3% and 95.4% intervals, of shape (2, p).
+        - "log_scores": each held-out mock's log density, where the form has a density.
+        """
+        yield "set", trial.index
+        if len(self.request.mocks) - len(trial.train) > recipe.spare:
+            return
+        try:
+            fit = recipe.estimate(trial.train)
+        except ValueError as error:
+            yield "failure", str(error)
+            return
+        yield "diagnostics", fit.diagnostics
         quadratic = np.sum((noise @ fit.whitener.T) ** 2, axis=1)
         for name in FORMS_FOR[fit.noise]:
             try:
                 form = fit.form(name, self.n_parameters)
-            except ValueError:  # Too few mocks for this form.
+            except ValueError:
                 continue
-            log_scores = None
-            with suppress(ValueError):
-                log_scores = form.log_kernel(quadratic) + form.log_normalization(fit.factor)
-            forms[name] = FormScore(
-                self.posterior.marginals(fit, form) if self.posterior else None,
-                self.linear.coverage(fit, form, noise, truths) if len(noise) else None,
-                log_scores if len(noise) else None,
-            )
-        if "gaussian" not in forms:
-            return Score(fit.diagnostics, forms)
-        return Score(
-            fit.diagnostics,
-            forms,
-            loss(fit.precision, self.reference) if self.reference else None,
-            eigvalsh(fit.precision) if shown or fit.n_bins <= _MANY_BINS else None,
-            self.posterior.surface(fit) if self.posterior and shown else None,
-        )
+            yield ("tested", name), len(noise)
+            if self.posterior:
+                yield ("marginals", name), self.posterior.marginals(fit, form)
+            if len(noise):
+                yield ("coverage", name), self.linear.coverage(fit, form, noise, truths)
+                with suppress(ValueError):
+                    constant = form.log_normalization(fit.factor)
+                    yield ("log_scores", name), form.log_kernel(quadratic) + constant
+            if name == "gaussian":
+                if self.reference:
+                    yield "loss", loss(fit.precision, self.reference)
+                if trial.index < SHOWN_SETS or fit.n_bins <= _MANY_BINS:
+                    yield "eigenvalues", eigvalsh(fit.precision)
+                if trial.index < SHOWN_SETS and self.posterior:
+                    yield "surface", self.posterior.surface(fit)

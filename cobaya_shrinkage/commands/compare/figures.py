@@ -1,217 +1,158 @@
 """Which figures the report shows, with their data and their captions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from cobaya_shrinkage.commands.compare import drawing
-from cobaya_shrinkage.commands.compare.contest import Contender
-from cobaya_shrinkage.commands.compare.summary import NOMINAL, Results, Row
-from cobaya_shrinkage.commands.compare.verdict import Verdict
-from cobaya_shrinkage.commands.shared.style import PageFigure, plain
+from cobaya_shrinkage.commands.compare import panels
+from cobaya_shrinkage.commands.compare.contest import Contender, Row
+from cobaya_shrinkage.commands.compare.standings import Standings
+from cobaya_shrinkage.commands.shared.linearised import NOMINAL
+from cobaya_shrinkage.commands.shared.plots import Plot
 
-MOST_PARAMETERS = 4
+_WIDE = (10, 4.5)
 
 
-def _gathered(results: Results, n_mocks: int, field: str) -> list[tuple[Contender, list[Any]]]:
-    """Return each contender that has a `field` of its scores at this size, with the values."""
-    found = (
-        (
-            one,
-            [
-                v
-                for score in results.successes(n_mocks, one)
-                if (v := getattr(score, field)) is not None
-            ],
-        )
-        for one in results.contest.contenders
+def _leading(section: Standings) -> Plot:
+    """Return the figure that the page leads with."""
+    contenders, gaps, errors = zip(*section.verdict.ranking, strict=True)
+    name, axis, best = "log_score", "log score behind the best, per mock", 0.0
+    what = "How far each matrix, in a Gaussian, is behind the best at predicting unseen mocks"
+    if section.contest.reference is not None:
+        name, axis, best = "ranking", "loss", section.verdict.leading_rows[0]["loss_median"]
+        what = "Each estimate's median loss, which is its relative error against the reference"
+    caption = (
+        f"{what}, with {section.sizes[0]} mocks. Further left is better. A bar is the error of the "
+        "gap to the best, and a gap under two errors is a tie."
     )
-    return [(contender, values) for contender, values in found if values]
+    bars = np.c_[list(gaps)] + np.outer(errors, [-1, 0, 1])
+    panel = partial(panels.ranking, contenders, axis, best, bars)
+    return Plot(name, caption, [panel], (10, 1.1 + 0.24 * len(contenders)))
 
 
-def _by_row(
-    rows: list[Row],
-    names: Sequence[str],
-    panels: dict[str, tuple[float, Callable[[Row, str], Any]]],
-) -> Callable[[], Figure]:
-    labels = [plain(f"{Contender.of(r)} ({r['likelihood_form']})") for r in rows]
-    data = {
-        title: (ideal, {name: np.array([pick(row, name) for row in rows]) for name in names})
-        for title, (ideal, pick) in panels.items()
-    }
-    return partial(drawing.intervals, labels, data)
-
-
-def _covered(level: int, row: Row, name: str) -> Any:
-    return 100 * (
-        row[f"coverage{level}_{name}"] + row[f"coverage{level}_error_{name}"] * np.array([-1, 0, 1])
+def _losses(section: Standings) -> Plot:
+    total, d = section.contest.request.mocks.shape
+    medians: dict[Contender, list[Any]] = {one: [] for one in section.contest.contenders}
+    for n in sorted(section.results.keys() - {total}):
+        for contender, losses in section.having(n, "loss").items():
+            medians[contender].append((n, np.median(losses)))
+    lines = {one: np.transpose(pairs) for one, pairs in medians.items() if pairs}
+    caption = (
+        "Median loss against the number of mocks. The dashed line is the reference's own noise, "
+        "the loss that the true covariance would have. Sizes not in the table have three sets."
     )
+    panel = partial(panels.log_curves, lines, np.sqrt(d * (d + 1) / total))
+    return Plot("loss", caption, [panel], _WIDE, ("mocks in a set", "loss"))
 
 
-def _ranged(measure: str, row: Row, name: str) -> Any:
-    return [row[f"{measure}_{label}_{name}"] for label in ("p16", "median", "p84")]
+def _interval(row: Row, measure: str, name: str) -> Sequence[float]:
+    """Return the low end, the centre and the high end of one parameter's measure."""
+    if measure not in NOMINAL:
+        return [row[f"{measure}_{label}_{name}"] for label in ("p16", "median", "p84")]
+    rate, error = row[f"coverage{measure}_{name}"], row[f"coverage{measure}_error_{name}"]
+    return [100 * (rate + side * error) for side in (-1, 0, 1)]
 
 
-def _rankings(results: Results, rows: list[Row], n_mocks: int) -> Iterator[PageFigure]:
-    names = results.names[:MOST_PARAMETERS]
-    own = [row for row in rows if row["n_mocks"] == n_mocks]
-    if covered := [row for row in own if f"coverage68_{names[0]}" in row]:
-        panels: dict[str, tuple[float, Callable[[Row, str], Any]]] = {
-            f"coverage of the {100 * nominal:.1f}% interval [%]": (
-                100 * nominal,
-                partial(_covered, level),
-            )
-            for level, nominal in zip((68, 95), NOMINAL, strict=True)
-        }
-        yield PageFigure(
-            f"coverage_n{n_mocks}",
-            f"Coverage with {n_mocks} mocks: how often an interval holds the truth, for held-out "
-            "mocks. Left of the dashed line, the error bars are too small.",
-            _by_row(covered, names, panels),
-        )
-    if shifted := [row for row in own if f"shift_median_{names[0]}" in row]:
-        panels = {
-            "shift of the mean [reference σ]": (0, partial(_ranged, "shift")),
-            "width / reference width": (1, partial(_ranged, "width")),
-        }
-        yield PageFigure(
-            f"shifts_n{n_mocks}",
-            f"The posterior's mean and width with {n_mocks} mocks, against the reference: medians "
-            "over the sets, with 16 to 84% ranges (the paper's figure 11).",
-            _by_row(shifted, names, panels),
-        )
+def _by_row(section: Standings, n: int) -> Iterator[Plot]:
+    """Yield the figures that have a line for each row of a table."""
+    names = section.shown
 
+    def plot(kind: str, caption: str, rows: list[Row], axes: dict[str, tuple[str, float]]) -> Plot:
+        labels, drawn = [f"{Contender.of(row)} ({row['likelihood_form']})" for row in rows], []
+        for measure, (title, ideal) in axes.items():
+            series = {name: [_interval(row, measure, name) for row in rows] for name in names}
+            drawn.append(partial(panels.intervals, labels, title, ideal, series))
+        height = 1.1 + len(rows) * (0.2 + 0.04 * len(names))
+        return Plot(f"{kind}_n{n}", caption, drawn, (10, height), share_y=True)
 
-def _choices(results: Results, sizes: Sequence[int]) -> Iterator[PageFigure]:
-    """Yield the figures of what the paper's estimators chose."""
-
-    def chosen(n_mocks: int, key: str) -> list[tuple[Contender, list[Any]]]:
-        entries = _gathered(results, n_mocks, "diagnostics")
-        return [
-            (one, [values[key] for values in every]) for one, every in entries if key in every[0]
-        ]
-
-    intensities = {
-        f"{n} mocks": [(one.toward, v) for one, v in chosen(n, "intensity")] for n in sizes
-    }
-    if all(intensities.values()):
+    if rows := [row for row in section.tables[n] if f"coverage68_{names[0]}" in row]:
         caption = (
-            "The intensity of covariance shrinkage: 1 keeps only the target (the paper's figure 2)."
+            f"Coverage with {n} mocks: how often an interval holds the truth, for held-out mocks. "
+            "Left of the dashed line, the error bars are too small."
         )
-        yield PageFigure(
-            "intensity", caption, partial(drawing.histograms, intensities, "intensity λ")
+        axes = {k: (f"coverage of the {p:.1%} interval [%]", 100 * p) for k, p in NOMINAL.items()}
+        yield plot("coverage", caption, rows, axes)
+    if rows := [row for row in section.tables[n] if f"shift_median_{names[0]}" in row]:
+        caption = (
+            f"The posterior's mean and width with {n} mocks, against the reference: medians over "
+            "the sets, with 16 to 84% ranges (the paper's figure 11)."
         )
-    splits = {
-        f"{n} mocks": [("", [s / n for s in v]) for _, v in chosen(n, "split")] for n in sizes
-    }
-    if all(splits.values()):
-        caption = "The split that NERCOME chose, as a share of the mocks (the paper's figure 3)."
-        yield PageFigure("nercome_split", caption, partial(drawing.histograms, splits, "s / n"))
-    mixing: dict[str, list[Any]] = {}
+        axes = {"shift": ("shift of the mean [reference σ]", 0)}
+        yield plot("shifts", caption, rows, axes | {"width": ("width / reference width", 1)})
+
+
+def _choices(section: Standings, sizes: Sequence[int]) -> Iterator[Plot]:
+    """Yield the figures of what the paper's estimators chose."""
+    intensities, splits = [], []
+    mixing: dict[str, dict[str, Any]] = {}
     for n in sizes:
-        for (one, alpha), (_, beta) in zip(chosen(n, "alpha"), chosen(n, "beta"), strict=True):
-            mixing.setdefault(one.toward, []).append((f"{n} mocks", np.transpose([alpha, beta])))
+        title, betas = f"{n} mocks", section.having(n, "beta")
+        if series := {one.toward: v for one, v in section.having(n, "intensity").items()}:
+            intensities.append(partial(panels.histograms, title, "intensity λ", series))
+        for values in section.having(n, "split").values():
+            splits.append(partial(panels.histograms, title, "s / n", {"": np.divide(values, n)}))
+        for one, alphas in section.having(n, "alpha").items():
+            mixing.setdefault(one.toward, {})[title] = alphas, betas[one]
+    if intensities:
+        caption = "The intensity of covariance shrinkage: 1 keeps only the target"
+        yield Plot("intensity", f"{caption} (the paper's figure 2).", intensities)
+    if splits:
+        caption = "The split that NERCOME chose, as a share of the mocks (the paper's figure 3)."
+        yield Plot("nercome_split", caption, splits)
     if mixing:
         caption = (
             "Precision shrinkage: the sample's weight and the target's (the paper's figure 4)."
         )
-        yield PageFigure("mixing", caption, partial(drawing.mixing, mixing))
+        yield Plot("mixing", caption, [partial(panels.mixing, *one) for one in mixing.items()])
 
 
-def _losses(results: Results) -> PageFigure:
-    total, d = results.contest.request.mocks.shape
-    medians: dict[Contender, list[tuple[int, float]]] = {
-        one: [] for one in results.contest.contenders
-    }
-    for n in sorted({trial.n_mocks for trial in results.trials} - {total}):
-        for contender, losses in _gathered(results, n, "loss"):
-            medians[contender].append((n, float(np.median(losses))))
-    lines: Any = [(str(one), *np.transpose(pairs)) for one, pairs in medians.items() if pairs]
-    return PageFigure(
-        "loss",
-        "Median loss against the number of mocks. The dashed line is the reference's own noise, "
-        "the loss that the true covariance would have. Sizes not in the table have three sets.",
-        partial(
-            drawing.curves, lines, "mocks in a set", "loss", np.sqrt(d * (d + 1) / total), True
-        ),
-    )
-
-
-def _standings(results: Results, verdict: Verdict) -> PageFigure:
-    """Return the figure that the page leads with."""
-    labels = [plain(contender) for contender, _, _ in verdict.ranking]
-    gaps = np.array([[gap - error, gap, gap + error] for _, gap, error in verdict.ranking])
-    name, axis, start = "log_score", "log score behind the best, per mock", 0.0
-    what = "How far each matrix, in a Gaussian, is behind the best at predicting unseen mocks"
-    if results.contest.reference is not None:
-        name, axis = "ranking", "loss"
-        start = verdict.leading_rows[0]["loss_median"]
-        what = "Each estimate's median loss, which is its relative error against the reference"
-    return PageFigure(
-        name,
-        f"{what}, with {verdict.row['n_mocks']} mocks. Further left is better. A bar is the error "
-        "of the gap to the best, and a gap under two errors is a tie.",
-        partial(drawing.intervals, labels, {axis: (start, {"": start + gaps})}, True),
-    )
-
-
-def figures(
-    results: Results, sizes: Sequence[int], rows: list[Row], verdict: Verdict
-) -> Iterator[PageFigure]:
+def figures(section: Standings) -> Iterator[Plot]:
     """Yield every figure that the results allow, the standings first."""
-    contest, total = results.contest, len(results.contest.request.mocks)
+    contest, total = section.contest, len(section.contest.request.mocks)
     reference, posterior = contest.reference, contest.posterior
-    yield _standings(results, verdict)
-    if reference is not None and min(sizes) < total:
-        yield _losses(results)
-    for n in sizes:
-        yield from _rankings(results, rows, n)
+    sizes = [n for n in section.sizes if reference is None or n < total]
+    yield _leading(section)
+    if reference is not None and sizes:
+        yield _losses(section)
+    for n in section.sizes:
+        yield from _by_row(section, n)
 
-    shown = reference or contest.estimate(verdict.choice, np.arange(total))
+    shown = reference or contest.contenders[section.verdict.choice].estimate(np.arange(total))
     whose = "reference" if reference else "recommended estimate"
     caption = f"The {whose}, from all {total} mocks (the paper's figure 1)."
-    yield PageFigure(
-        "matrices", caption, partial(drawing.matrices, shown.covariance, shown.precision)
-    )
-    partial_sizes = [n for n in sizes if reference is None or n < total]
-    if partial_sizes:
-        yield from _choices(results, partial_sizes)
+    both = [partial(panels.matrix, k, getattr(shown, k)) for k in ("covariance", "precision")]
+    yield Plot("matrices", caption, both, (10, 4.1))
+    yield from _choices(section, sizes)
     exact: Any = None if reference is None else np.linalg.eigvalsh(reference.precision)
-    for n in partial_sizes:
-        if entries := [(one, np.array(v)) for one, v in _gathered(results, n, "eigenvalues")]:
-            yield PageFigure(
-                f"eigenvalues_n{n}",
+    for n in sizes:
+        spectra = section.having(n, "eigenvalues").items()
+        if drawn := [partial(panels.spectrum, *one, exact) for one in spectra]:
+            caption = (
                 f"Eigenvalues of the precision with {n} mocks: the median and the 16 to 84% range"
                 + (", with the reference dashed" if reference else "")
-                + " (the paper's figures 5 and 6).",
-                partial(drawing.spectra, entries, exact),
+                + " (the paper's figures 5 and 6)."
             )
-    if reference is None or posterior is None or exact is None:
+            labels = "rank", "eigenvalue of the precision"
+            yield Plot(f"eigenvalues_n{n}", caption, drawn, labels=labels, share_y=True)
+    if reference is None or posterior is None:
         return
-    rank = np.arange(1, len(exact) + 1)
-    lines: Any = [
-        (str(one), rank, 100 * (v[0] / exact - 1))
-        for one, v in _gathered(results, total, "eigenvalues")
-    ]
-    if lines:
-        yield PageFigure(
-            "eigenvalues_all",
+    rank, spectra = np.arange(1, len(exact) + 1), section.having(total, "eigenvalues").items()
+    if lines := {one: (rank, 100 * (values[0] / exact - 1)) for one, values in spectra}:
+        caption = (
             f"Eigenvalues of each precision from all {total} mocks, against the reference's "
-            "(the paper's figure 7).",
-            partial(drawing.curves, lines, "rank", "difference [%]", 0, False),
+            "(the paper's figure 7)."
         )
-    for n in [*partial_sizes, total]:
-        if surfaces := _gathered(results, n, "surface"):
-            which = "figure 10" if n == total else "figures 8 and 9"
-            yield PageFigure(
-                f"posteriors_n{n}",
+        panel = partial(panels.curves, lines, 0)
+        yield Plot("eigenvalues_all", caption, [panel], _WIDE, ("rank", "difference [%]"))
+    true, axes = posterior.surface(reference), (*contest.names, "posterior density")[:2]
+    for n in [*sizes, total]:
+        surfaces = section.having(n, "surface").items()
+        if drawn := [partial(panels.contours, *one, true) for one in surfaces]:
+            caption = (
                 f"Posteriors under the Gaussian form with {n} mocks, for the first sets (lines) "
                 "and the reference (red). Contours hold 68 and 95%. Each panel has its own range "
-                f"(the paper's {which}).",
-                partial(
-                    drawing.contours, surfaces, posterior.surface(reference), results.names[:2]
-                ),
+                f"(the paper's {'figure 10' if n == total else 'figures 8 and 9'})."
             )
+            yield Plot(f"posteriors_n{n}", caption, drawn, labels=axes)

@@ -1,6 +1,6 @@
 """Goodness of fit, with each statistic's p-value from its own distribution."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -8,18 +8,17 @@ import numpy as np
 from scipy import stats
 
 from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.commands.shared.refits import Refit
-from cobaya_shrinkage.commands.shared.trials import held_out_noise
+from cobaya_shrinkage.commands.shared.refits import Refit, held_out_noise
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.forms.family import hartlap_factor
 from cobaya_shrinkage.support.arrays import Array
-from cobaya_shrinkage.support.linalg import least_quadratic, square_root, with_added
+from cobaya_shrinkage.support.linalg import least_quadratic, square_root
 
 
 @dataclass(frozen=True)
-class Statistic:
+class GoodnessTest:
     """A measure of misfit, and the chance of one at least as large if the model is right."""
 
     name: str
@@ -38,12 +37,7 @@ def constrained_directions(jacobian: Array, fit: Estimate) -> Array:
     return fit.factor @ left[:, singular > 1e-8]
 
 
-def hotelling_p_value(t_squared: Array, n_mocks: float, dof: int) -> Array:
-    """Return the p-value of the least T² of a linear model with `dof` = d − p: an F test."""
-    return stats.f.sf(t_squared * (n_mocks - dof) / (dof * (n_mocks - 1)), dof, n_mocks - dof)
-
-
-def calibrated_p_value(quadratic: Array, held_out: Array) -> Array:
+def _calibrated_p_value(quadratic: float, held_out: Array) -> float:
     """Return the chance that one more held-out mock fits as badly.
 
     The cube root of a χ²-like variable is close to normal, so the next one follows Student's t
@@ -51,7 +45,7 @@ def calibrated_p_value(quadratic: Array, held_out: Array) -> Array:
     """
     roots, count = np.cbrt(held_out), len(held_out)
     scale = roots.std(ddof=1) * np.sqrt(1 + 1 / count)
-    return stats.t.sf((np.cbrt(quadratic) - roots.mean()) / scale, count - 1)
+    return float(stats.t.sf((np.cbrt(quadratic) - roots.mean()) / scale, count - 1))
 
 
 def chi_squared(analysis: Analysis, residuals: Array, directions: Array | None = None) -> Array:
@@ -59,14 +53,13 @@ def chi_squared(analysis: Analysis, residuals: Array, directions: Array | None =
 
     It is NaN where there are too few mocks for that form.
     """
-    fit = analysis.estimate
     try:
-        covariance = with_added(
-            fit.form("gaussian").scale * fit.covariance, analysis.measurement.added
-        )
+        covariance = replace(
+            analysis.estimate, added=analysis.measurement.added
+        ).corrected_covariance
     except ValueError:
         return np.full(residuals.shape[:-1], np.nan)
-    fitted = np.empty((fit.n_bins, 0)) if directions is None else directions
+    fitted = np.empty((len(covariance), 0)) if directions is None else directions
     return least_quadratic(residuals, covariance, fitted)
 
 
@@ -76,64 +69,88 @@ def needs_calibration(analysis: Analysis) -> bool:
     return analysis.request is not None and not exact
 
 
-def held_out_chi_squared(analysis: Analysis, refits: Sequence[Refit], directions: Array) -> Array:
+def _held_out(analysis: Analysis, refits: Sequence[Refit], directions: Array) -> Array:
     """Return the least χ² of each mock as if it were the data, under the refit without it.
 
     So each is rescaled by `covariance_scale`, and gets a seeded draw of `covariance_add`.
     """
     request, added = analysis.request, analysis.measurement.added
-    assert request is not None
-    noise = held_out_noise(request.mocks, np.arange(len(request.mocks)))
-    noise *= np.sqrt(analysis.method.covariance_scale)
+    if request is None or not refits:
+        return np.empty(0)
+    noise = held_out_noise(request.mocks) * np.sqrt(analysis.method.covariance_scale)
     if added is not None:
         root = square_root(added, "covariance_add")
         draws = np.random.default_rng(request.seed).standard_normal((len(noise), root.shape[1]))
         noise += draws @ root.T
-    parts = [
-        chi_squared(replace(analysis, estimate=fit), noise[trial.test], directions)
-        for trial, fit in refits
-    ]
-    values = np.concatenate([np.empty(0), *parts])
+    values = np.concatenate(
+        [
+            chi_squared(replace(analysis, estimate=fit), noise[rows], directions)
+            for rows, fit in refits
+        ]
+    )
     return values[np.isfinite(values)]
 
 
-def statistics(
-    analysis: Analysis, residual: Array, directions: Array, held_out: Array | None = None
-) -> list[Statistic]:
-    """Return the statistics that apply to a residual; the one to quote is first.
+class Goodness:
+    """How well a model fits one likelihood's data, given its Jacobian there and some refits.
 
-    `directions` are those of `constrained_directions`, and `held_out` is `held_out_chi_squared`.
+    Attributes
+    ----------
+    directions : ndarray, shape (d, p)
+        What the parameters can absorb, whatever their priors.
+    chi_squared, least : float
+        The residual under the estimate's precision, and with those directions fitted out. NaN if
+        there are too few mocks for a precision.
+    held_out : ndarray
+        The least χ² of each mock that the refits hold out.
+    tests : list of GoodnessTest
+        Each with those directions fitted out. The first is the one to quote.
     """
-    fit, added, request = analysis.estimate, analysis.measurement.added, analysis.request
-    dof = fit.n_bins - directions.shape[1]
-    if dof < 1:
-        return []
-    found, sample = [], fit if fit.noise == "wishart" else None
-    if sample is None and request is not None and added is None:
-        with suppress(ValueError):  # There is no sample estimate with fewer mocks than bins.
-            sample = build("sample", Request(request.mocks, request.bins))
-            sample = sample.scaled(analysis.method.covariance_scale)
-    if sample is not None and added is None:
-        n, t_squared = (
-            sample.n_mocks,
-            float(least_quadratic(residual, sample.covariance, directions)),
-        )
-        p_value = float(hotelling_p_value(np.array(t_squared), n, dof))
-        law = f"F({dof}, {n - dof:g}), exact for the sample covariance"
-        found.append(Statistic("T²", t_squared, p_value, law))
-        with suppress(ValueError):
-            h_squared = hartlap_factor(n, fit.n_bins) * t_squared
-            found.append(
-                Statistic("H²", h_squared, p_value, "the same F: it is T² times the Hartlap factor")
-            )
-    value = float(chi_squared(analysis, residual, directions))
-    if np.isnan(value):
-        return found
-    caveat = "" if fit.noise == "none" else ", right only if the covariance were exact"
-    found.append(Statistic("χ²", value, float(stats.chi2.sf(value, dof)), f"χ²({dof}){caveat}"))
 
-    if held_out is not None and len(held_out) > 3 and needs_calibration(analysis):
-        p_value = float(calibrated_p_value(np.array(value), held_out))
-        law = f"calibrated on {len(held_out)} held-out mocks, whose mean is {held_out.mean():.1f}"
-        found.insert(0, Statistic("χ²", value, p_value, law))
-    return found
+    def __init__(
+        self, analysis: Analysis, model: Array, jacobian: Array, refits: Sequence[Refit]
+    ) -> None:
+        self.analysis, residual = analysis, analysis.measurement.data - model
+        self.directions = constrained_directions(jacobian, analysis.estimate)
+        self.dof = len(residual) - self.directions.shape[1]
+        self.held_out = _held_out(analysis, refits, self.directions)
+        self.tests = self.tests_of(residual)
+        self.chi_squared = float(chi_squared(analysis, residual))
+        self.least = next((test.value for test in self.tests if test.name == "χ²"), np.nan)
+
+    def tests_of(self, residual: Array) -> list[GoodnessTest]:
+        """Return the tests that apply to any residual."""
+        analysis, dof, mocks = self.analysis, self.dof, self.held_out
+        if dof < 1:
+            return []
+        found: list[GoodnessTest] = []
+        if analysis.measurement.added is None:
+            with suppress(ValueError):  # The mocks are too few for the rest of them.
+                found.extend(self._sample_tests(residual))
+        if np.isnan(value := float(chi_squared(analysis, residual, self.directions))):
+            return found
+        caveat = ", right only if the covariance were exact" * (analysis.estimate.noise != "none")
+        found.append(GoodnessTest("χ²", value, stats.chi2.sf(value, dof), f"χ²({dof}){caveat}"))
+        if len(mocks) > 3 and needs_calibration(analysis):
+            law = f"calibrated on {len(mocks)} held-out mocks, whose mean is {mocks.mean():.1f}"
+            found.insert(0, GoodnessTest("χ²", value, _calibrated_p_value(value, mocks), law))
+        return found
+
+    def _sample_tests(self, residual: Array) -> Iterator[GoodnessTest]:
+        """Yield the F tests, which are exact for the sample covariance and a linear model."""
+        sample, request, dof = self.analysis.estimate, self.analysis.request, self.dof
+        if sample.noise != "wishart" and request is not None:
+            sample = build("sample", Request(request.mocks, request.bins))
+            sample = sample.scaled(self.analysis.method.covariance_scale)
+        if sample.noise == "wishart":
+            n, t_squared = (
+                sample.n_mocks,
+                least_quadratic(residual, sample.covariance, self.directions),
+            )
+            p_value = stats.f.sf(t_squared * (n - dof) / (dof * (n - 1)), dof, n - dof)
+            law = f"F({dof}, {n - dof:g}), exact for the sample covariance"
+            yield GoodnessTest("T²", float(t_squared), p_value, law)
+            law = "the same F: it is T² times the Hartlap factor"
+            yield GoodnessTest(
+                "H²", hartlap_factor(n, len(residual)) * float(t_squared), p_value, law
+            )

@@ -1,41 +1,55 @@
-"""`report.html`: one file that needs no other, with its figures also saved as PDF."""
+"""What `check` and `compare` return, and their `report.html`: one file that needs no other."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cobaya_shrinkage import __version__
-from cobaya_shrinkage.commands.shared.style import PageFigure, render
+from cobaya_shrinkage.commands.shared.plots import Plot
 from cobaya_shrinkage.likelihoods.chains import file_label
 from cobaya_shrinkage.likelihoods.parallel import on_cores
 from cobaya_shrinkage.support.files import write_whole
 
+Section = TypeVar("Section")
 
-def write_page(
-    command: str,
-    figures: Mapping[str, Sequence[PageFigure]],
-    folder: Path,
-    jobs: int | None,
-    **content: Any,
-) -> None:
-    """Write a command's `report.html` and `figures/`; `figures` has each likelihood's."""
-    (folder / "figures").mkdir(exist_ok=True)
-    # The last figures have the most panels, so they start first.
-    flat = [(name, figure) for name, own in figures.items() for figure in own][::-1]
-    tasks = [
-        (figure, folder / "figures" / f"{file_label(name)}.{figure.name}.pdf")
-        for name, figure in flat
-    ]
-    drawn = on_cores(render, tasks, "Drawing", jobs)
-    templates = Environment(
-        loader=PackageLoader("cobaya_shrinkage.commands", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-    )
-    images = {figure: image for (_, figure), image in zip(flat, drawn, strict=True)}
-    page = templates.get_template(f"{command}/report.html").render(
-        figures=figures, images=images, version=__version__, **content
-    )
-    write_whole(folder / "report.html", page)
+
+@dataclass(frozen=True, eq=False)
+class Findings(Generic[Section]):
+    """What a command found; `print` shows it.
+
+    Attributes
+    ----------
+    sections : list
+        One for each likelihood, with its `name`.
+    notes : list of str
+        What was skipped or left out, and the run's warnings.
+    """
+
+    sections: list[Section]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        return "\n\n".join([*map(str, self.sections), *(f"Note: {note}" for note in self.notes)])
+
+    def write_page(
+        self, command: str, figures: Mapping[str, Sequence[Plot]], folder: Path, jobs: int | None
+    ) -> None:
+        """Write a command's `report.html`, and each likelihood's `figures` also as PDF."""
+        (folder / "figures").mkdir(exist_ok=True)
+        # The last figures have the most panels, so they start first.
+        files = {
+            plot: folder / "figures" / f"{file_label(name)}.{plot.name}.pdf"
+            for name, own in figures.items()
+            for plot in reversed(own)
+        }
+        drawn = on_cores(lambda task: Plot.render(*task), [*files.items()], "Drawing", jobs)
+        loader = PackageLoader("cobaya_shrinkage.commands", ".")
+        templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+        images = dict(zip(files, drawn, strict=True))
+        page = templates.get_template(f"{command}/report.html").render(
+            vars(self), figures=figures, images=images, version=__version__
+        )
+        write_whole(folder / "report.html", page)

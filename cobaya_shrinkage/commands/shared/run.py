@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,20 +18,27 @@ from cobaya_shrinkage.analysis.best_fit import BestFit, Sampled, Term, best_fit
 from cobaya_shrinkage.likelihoods import points
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
 from cobaya_shrinkage.likelihoods.emulator import Emulator
+from cobaya_shrinkage.likelihoods.parallel import spread
 from cobaya_shrinkage.models.protocol import Params, linearize
+from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
+RunInput = str | os.PathLike[str] | Mapping[str, Any]
 _MODEL_BLOCKS = ("likelihood", "theory", "params", "prior", "auto_params", "packages_path")
 _MISFITS = ("chi2", "quadratic_form", "t_squared")
 
 
 @dataclass(frozen=True)
 class Run:
-    """A live Cobaya model, and those of its likelihoods that are this package's."""
+    """A live Cobaya model, those of its likelihoods that are this package's, and its `jobs`."""
 
     model: Model
     likelihoods: list[ShrinkageLikelihood]
+    jobs: int | None = None
+
+    def map(self, function: Callable[[Any], Any], tasks: Sequence[Any], label: str) -> list[Any]:
+        """Return `function` of each task, from the run's processes or MPI ranks."""
+        return spread(function, tasks, label, self.jobs)
 
     @property
     def warnings(self) -> list[str]:
@@ -101,20 +108,15 @@ class Run:
 
 def term(like: ShrinkageLikelihood) -> Term:
     """Return a likelihood as the run has it, for a fit."""
-    measurement, form = like.analysis.measurement, like.analysis.form(like.n_counted)
-    return Term(
-        like.get_name(),
-        measurement.data,
-        like.estimate.covariance,
-        form,
-        like.prediction,
-        like.priors,
-        measurement.added,
-    )
+    data, added = like.analysis.measurement.data, like.analysis.measurement.added
+    covariance, form = like.estimate.covariance, like.analysis.form(like.n_counted)
+    return Term(like.get_name(), data, covariance, form, like.prediction, like.priors, added)
 
 
-def open_run(source: Source, packages_path: str | None = None) -> Run:
+def open_run(source: RunInput, packages_path: str | None = None, jobs: int | None = None) -> Run:
     """Start the likelihoods of a YAML file, or of the same as a dictionary."""
+    if jobs is not None:
+        validation.integer("jobs", jobs, 1)
     name = "The run" if isinstance(source, Mapping) else str(source)
     if not isinstance(source, Mapping) and not Path(source).is_file():
         raise ValueError(f"There is no file {name}. Give the YAML that `cobaya-run` reads.")
@@ -123,7 +125,7 @@ def open_run(source: Source, packages_path: str | None = None) -> Run:
             info = load_input_dict(source)
             if not isinstance(info, Mapping) or not info.get("likelihood"):
                 raise ValueError(f"{name} has no `likelihood:` block. Give the YAML of a run.")
-            blocks = {key: info[key] for key in _MODEL_BLOCKS if key in info}
+            blocks = {key: info[key] for key in _MODEL_BLOCKS if info.get(key) not in (None, {})}
             model = get_model(blocks, packages_path=packages_path)
     except (LoggedError, InputSyntaxError) as error:
         raise ValueError(f"{name}: {error}") from None
@@ -132,4 +134,4 @@ def open_run(source: Source, packages_path: str | None = None) -> Run:
     ours = [like for like in model.likelihood.values() if isinstance(like, ShrinkageLikelihood)]
     if not ours:
         raise ValueError(f"{name} has no cobaya_shrinkage likelihood. Add one to `likelihood:`.")
-    return Run(model, ours)
+    return Run(model, ours, jobs)

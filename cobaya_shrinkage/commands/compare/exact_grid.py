@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
 
 from cobaya_shrinkage.analysis.best_fit import BestFit
-from cobaya_shrinkage.commands.shared.linear import Marginals, Surface
+from cobaya_shrinkage.commands.shared.linearised import Marginals, Surface
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.forms.family import Form
 from cobaya_shrinkage.support.arrays import Array
@@ -32,31 +32,18 @@ class GridModel:
     ) -> None:
         self.axes, nodes, splines, log_priors = [], [], [], []
         for line, best, error in zip(fit.parameters, fit.values, fit.errors, strict=True):
-            ends = np.arcsinh(
-                np.clip((np.array([line.low, line.high]) - best) / error, -40, 40) / 4
-            )
-            coarse, fine = (
-                np.clip(
-                    best + 4 * error * np.sinh(np.linspace(ends[0], ends[1], count)),
-                    line.low,
-                    line.high,
-                )
-                for count in (21, 161)
-            )
+            bounds = np.array([line.low, line.high])
+            low, high = np.arcsinh(np.clip((bounds - best) / error, -40, 40) / 4)
+            fine = np.clip(best + 4 * error * np.sinh(np.linspace(low, high, 161)), *bounds)
+            coarse = fine[::8]
             nodes.append(coarse)
             self.axes.append(fine)
             splines.append(CubicSpline(coarse, np.eye(len(coarse)))(fine))
             log_priors.append(line.log_prior(fine))
         self._log_prior = np.sum(np.meshgrid(*log_priors, indexing="ij"), axis=0)
-        self._cells = [
-            np.gradient(axis) * np.r_[0.5, np.ones(len(axis) - 2), 0.5] for axis in self.axes
-        ]
-        corners = [
-            dict(zip(fit.names, corner, strict=True)) for corner in itertools.product(*nodes)
-        ]
-        residuals = data - np.array(
-            [vector(fit.point | corner) for corner in progress(corners, "Model grid")]
-        )
+        corners = progress([*itertools.product(*nodes)], "Model grid")
+        points = (fit.point | dict(zip(fit.names, corner, strict=True)) for corner in corners)
+        residuals = data - np.array([vector(point) for point in points])
 
         # The residuals span few directions (four for Kaiser), so each estimate costs little.
         left, singular, right = np.linalg.svd(residuals @ reference.whitener.T, full_matrices=False)
@@ -67,14 +54,13 @@ class GridModel:
             weights = np.moveaxis(np.tensordot(spline, weights, (1, axis)), 0, axis)
         self._weights = np.ascontiguousarray(weights)
 
-        volume = sum(np.meshgrid(*map(np.log, self._cells), indexing="ij"))
+        cells = [np.gradient(x) * np.r_[0.5, np.ones(len(x) - 2), 0.5] for x in self.axes]
+        volume = sum(np.meshgrid(*map(np.log, cells), indexing="ij"))
         self._log_measure = self._log_prior + volume
         exact = self.surface(reference).log_density + volume
         exact -= logsumexp(exact)
         self._others = [tuple({*range(len(nodes))} - {axis}) for axis in range(len(nodes))]
-        self._exact = [
-            logsumexp(exact, axis=others) if others else exact for others in self._others
-        ]
+        self._exact = [logsumexp(exact, axis=rest) if rest else exact for rest in self._others]
         self.reference = self.marginals(reference, reference.form("gaussian"))
 
     def _quadratic(self, fit: Estimate) -> Array:
@@ -91,17 +77,11 @@ class GridModel:
         for axis, others, exact in zip(self.axes, self._others, self._exact, strict=True):
             marginal = mass.sum(axis=others)
             mean = marginal @ axis
-            moments.append(
-                [
-                    mean,
-                    math.sqrt(marginal @ (axis - mean) ** 2),
-                    marginal @ (np.log(marginal) - exact),
-                ]
-            )
+            deviation = math.sqrt(marginal @ (axis - mean) ** 2)
+            moments.append([mean, deviation, marginal @ (np.log(marginal) - exact)])
         return Marginals(*np.transpose(moments))
 
     def surface(self, fit: Estimate) -> Surface:
         """Return the posterior under the Gaussian form."""
-        return Surface(
-            self.axes, fit.form("gaussian").log_kernel(self._quadratic(fit)) + self._log_prior
-        )
+        log_likelihood = fit.form("gaussian").log_kernel(self._quadratic(fit))
+        return Surface(self.axes, log_likelihood + self._log_prior)

@@ -1,17 +1,18 @@
-"""An estimate's worth: the mocks that the sample covariance needs to be as accurate."""
+"""An estimate's worth, measured on pairs of held-out mocks."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.commands.shared.refits import Mapper, estimate_from, spare_mocks
-from cobaya_shrinkage.commands.shared.trials import Trial
+from cobaya_shrinkage.commands.shared.refits import Mapper, Recipe, Trial
 from cobaya_shrinkage.estimators.result import Estimate
+from cobaya_shrinkage.estimators.worth import worth_of
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
+Range = tuple[float, float]
 _SIGMAS = 1.645  # 90%
 # A squared loss under this many of its errors is not resolved, and is taken to be that large.
 _RESOLVED = 1.7
@@ -40,15 +41,7 @@ def pair_losses(mocks: Array, trial: Trial, estimate: Estimate) -> Array:
     return (pairs.sum(axis=1) - pairs.diagonal()) / (len(test) - 1)
 
 
-def _held_out_losses(analysis: Analysis, trial: Trial) -> tuple[IntArray, Array]:
-    assert analysis.request is not None
-    if (estimate := estimate_from(analysis, trial)) is None:
-        return trial.test[:0], np.empty(0)
-    unscaled = estimate.scaled(1 / analysis.method.covariance_scale)
-    return trial.test, pair_losses(analysis.request.mocks, trial, unscaled)
-
-
-def _range(parts: Sequence[tuple[IntArray, Array]], n: int, d: int) -> tuple[float, float]:
+def _range(parts: Sequence[tuple[IntArray, Array]], n: int, d: int) -> Range:
     """Return the worth's 90% range, from each split's rows and their `pair_losses`."""
     rows, losses = map(np.concatenate, zip(*parts, strict=True))
     # Each pair is in two mocks' sums, and a mock's pairs vary together.
@@ -58,34 +51,39 @@ def _range(parts: Sequence[tuple[IntArray, Array]], n: int, d: int) -> tuple[flo
     reach = math.exp(_SIGMAS * math.hypot(error / loss, 2 / math.sqrt(n)))
     # They would also have lowered it, by up to their share.
     least = loss / reach * (1 - max(len(own) for own, _ in parts) / n)
-    return d + d * (d + 1) / (loss * reach), d + d * (d + 1) / least
+    return worth_of(loss * reach, d), worth_of(least, d)
 
 
-def worth(analysis: Analysis, mapper: Mapper) -> tuple[float, float] | None:
-    """Return a 90% range, or None where held-out mocks cannot measure it."""
-    estimate, n = analysis.estimate, int(analysis.estimate.n_mocks)
+def stated_worth(estimate: Estimate) -> Range | None:
+    """Return the worth of an estimate that knows its own."""
     if estimate.noise == "wishart":
-        return n, n
-    if stated := estimate.diagnostics.get("equivalent_n_mocks"):
-        return stated[0], stated[1]
-    if (held_out := min(max(n // 8, 2), spare_mocks(estimate) // 2)) < 2:
+        return estimate.n_mocks, estimate.n_mocks
+    return estimate.diagnostics.get("equivalent_n_mocks")
+
+
+def worth(estimate: Estimate, recipe: Recipe, mapper: Mapper) -> Range | None:
+    """Return a 90% range, or None where held-out mocks cannot measure it."""
+    if stated := stated_worth(estimate):
+        return stated
+    n = len(recipe.request.mocks)
+    if (held_out := min(max(n // 8, 2), recipe.spare // 2)) < 2:
         return None
     # Around n = d the loss of `qis` leaps from one n to the next, so fewer mocks say nothing of it.
     if estimate.estimator == "qis" and abs(n - estimate.n_bins) <= held_out + 4:
         return None
-    splits = _splits(n, held_out, analysis.method.seed)
-    parts = mapper(partial(_held_out_losses, analysis), splits, "Measuring the worth")
-    parts = [part for part in parts if len(part[0])]
+    splits = _splits(n, held_out, recipe.request.seed)
+    losses = partial(pair_losses, recipe.request.mocks)
+    parts = replace(recipe, scale=1).refits(splits, mapper, "Measuring the worth", losses)
     return _range(parts, n, estimate.n_bins) if len(parts) > len(splits) / 4 else None
 
 
-def forecast(analysis: Analysis, now: tuple[float, float], factor: int) -> tuple[float, float]:
+def forecast(estimate: Estimate, now: Range, factor: int) -> Range:
     """Return the range of the worth with `factor` times the mocks.
 
     At the most, the squared loss falls as 1/n, which leaves no room for an error in the target.
     At the least, the default keeps up with the sample covariance, and the others gain nothing.
     """
-    n, d, noise = analysis.estimate.n_mocks, analysis.estimate.n_bins, analysis.estimate.noise
+    n, d, noise = estimate.n_mocks, estimate.n_bins, estimate.noise
     if noise == "wishart":
         return factor * n, factor * n
     least = max(now[0], factor * n) if noise == "predictive" else now[0]

@@ -7,51 +7,36 @@ import numpy as np
 from matplotlib.figure import SubFigure
 
 from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.commands.shared.style import COLOURS, MARKERS, canvas, plain
-from cobaya_shrinkage.statistics import (
-    Bins,
-    CorrelationBins,
-    JointBins,
-    MultipoleBins,
-    TriangleBins,
-)
+from cobaya_shrinkage.commands.shared.plots import canvas, look, plain, save
+from cobaya_shrinkage.statistics import Bins, JointBins
 from cobaya_shrinkage.support.arrays import Array
-from cobaya_shrinkage.support.files import write_whole
 
 # The power of x that flattens a statistic, and the label of that product.
 _FLATTENED = {
-    MultipoleBins: (1, "k P(k)  [(Mpc/h)²]"),
-    CorrelationBins: (2, "s² ξ(s)  [(Mpc/h)²]"),
+    "power_multipoles": (1, "k P(k)  [(Mpc/h)²]"),
+    "correlation_multipoles": (2, "s² ξ(s)  [(Mpc/h)²]"),
 }
 _MOST_OVERLAID = 6
-
-
-def check_plot_name(path: Path) -> Path:
-    """Return `path` if a figure can be saved under that name."""
-    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise ValueError(f"The plot {path} must end in .png, .pdf or .svg.")
-    return path
 
 
 def _panel(panel: SubFigure, title: str, bins: Bins, table: Array) -> None:
     """Draw one statistic; the rows of `table` are the data, the model and the errors."""
     top, bottom = panel.subplots(2, sharex=True, height_ratios=(3, 1))
     data, model, errors = table
-    power, label = _FLATTENED.get(type(bins), (0, "data and best fit"))
-    segments = [np.flatnonzero(bins.segment == one) for one in dict.fromkeys(bins.segment.tolist())]
+    power, label = _FLATTENED.get(bins.statistic, (0, "data and best fit"))
+    segments = [*bins.segments.values()]
     overlaid = len(segments) <= _MOST_OVERLAID
     # Many curves would hide each other, and many triangles share a perimeter.
-    in_order = not overlaid or isinstance(bins, TriangleBins)
+    in_order = not overlaid or bins.states("triangles").any()
     places = np.arange(len(bins)) if in_order else bins.x
     for index, columns in enumerate(segments):
         kept = columns[np.argsort(places[columns], kind="stable")]
-        x, weight, colour = places[kept], bins.x[kept] ** power, COLOURS[index % len(COLOURS)]
-        marker = MARKERS[index] if overlaid else "."
-        look = {"color": colour, "marker": marker, "ms": 4 if len(bins) < 200 else 2, "ls": ""}
-        name = plain(bins.segment_label(kept[0]))
-        top.errorbar(x, weight * data[kept], weight * errors[kept], label=name, lw=1, **look)
-        top.plot(x, weight * model[kept], color=colour, lw=1.5 if overlaid else 0.7)
-        bottom.plot(x, (data - model)[kept] / errors[kept], **look)
+        x, weight, name = places[kept], bins.x[kept] ** power, plain(bins.segment_label(kept[0]))
+        dots = look(index) | {"ms": 4 if len(bins) < 200 else 2, "ls": ""}
+        dots |= {} if overlaid else {"marker": "."}
+        top.errorbar(x, weight * data[kept], weight * errors[kept], label=name, lw=1, **dots)
+        top.plot(x, weight * model[kept], color=dots["color"], lw=1.5 if overlaid else 0.7)
+        bottom.plot(x, (data - model)[kept] / errors[kept], **dots)
     if not power and model.min() > 0 and model.max() > 100 * model.min():
         top.set(yscale="log", ylim=(model.min() / 3, 3 * model.max()))
     if overlaid and len(segments) > 1:
@@ -88,4 +73,4 @@ def save_figure(samples: Sequence[tuple[str, Analysis, Array]], path: Path) -> N
     panels = figure.subfigures(rows, columns, squeeze=False).ravel()
     for panel, arguments in zip(panels, shown, strict=False):
         _panel(panel, *arguments)
-    write_whole(path, lambda draft: figure.savefig(draft, format=path.suffix[1:].lower(), dpi=130))
+    save(figure, path, dpi=130)

@@ -13,6 +13,9 @@ from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.forms.family import Form
 from cobaya_shrinkage.support.arrays import Array
 
+# How often the intervals of one and two σ should hold the truth, by their names in a table.
+NOMINAL = {"68": math.erf(0.5**0.5), "95": math.erf(2**0.5)}
+
 
 @dataclass(frozen=True, eq=False)
 class Surface:
@@ -39,17 +42,28 @@ class LinearFits:
     ----------
     shifts : ndarray, shape (m, k)
         From the quantities' values at the priors' centres.
-    scales : ndarray, shape (m, k)
-        Of each posterior, which is a t with `dof` degrees of freedom.
-    scatters : ndarray, shape (m, k)
-        The part of each scale that noise in the data causes. The priors carry the rest.
+    variances : ndarray, shape (m, p)
+        Of each posterior along its principal axes, as a share of the priors'.
+    loadings : ndarray, shape (p, k)
+        How far a prior's width along each axis moves each quantity.
     dof : float
+        Each posterior is a t with so many degrees of freedom.
     """
 
     shifts: Array
-    scales: Array
-    scatters: Array
+    variances: Array
+    loadings: Array
     dof: float
+
+    @property
+    def scales(self) -> Array:
+        """The scale of each quantity's posterior."""
+        return np.sqrt(self.variances @ self.loadings**2)
+
+    @property
+    def scatters(self) -> Array:
+        """The part of each scale that noise in the data causes. The priors carry the rest."""
+        return np.sqrt((self.variances * (1 - self.variances)) @ self.loadings**2)
 
     @property
     def errors(self) -> Array:
@@ -91,13 +105,10 @@ class LinearModel:
         exact = cls(*parts).marginals(reference, reference.form("gaussian")) if reference else None
         return cls(*parts, exact)
 
-    def _solve(
-        self, fit: Estimate, form: Form, residuals: Array
-    ) -> tuple[Array, Array, Array, float]:
-        """Return, in units of `width`, each residual's posterior mean and its scale.
-
-        The scale comes as variances along axes, which are rows; last are the degrees of freedom.
-        """
+    def fits(
+        self, fit: Estimate, form: Form, residuals: Array, gradients: Array | None = None
+    ) -> LinearFits:
+        """Fit each row of `residuals`, for the parameters or for `gradients` of shape (k, p)."""
         d, p = self.design.shape
         left, singular, axes = np.linalg.svd(fit.whitener @ self.design, full_matrices=p > d)
         unit = residuals @ fit.whitener.T
@@ -111,20 +122,9 @@ class LinearModel:
             misfit = outside + np.sum((free * along) ** 2, axis=1)
             factor = variance_factor(form, misfit, constrained)[:, None]
         spread = factor + singular**2
-        return (
-            (singular * along / spread) @ axes,
-            factor / spread,
-            axes,
-            form.exponent - constrained,
-        )
-
-    def fits(self, fit: Estimate, form: Form, residuals: Array, gradients: Array) -> LinearFits:
-        """Fit each row of `residuals`; `gradients`, of shape (k, p), define the quantities."""
-        means, variances, axes, dof = self._solve(fit, form, residuals)
-        gradients = (gradients * self.width).T
-        weights = (axes @ gradients) ** 2
-        scatters = np.sqrt((variances * (1 - variances)) @ weights)
-        return LinearFits(means @ gradients, np.sqrt(variances @ weights), scatters, dof)
+        loadings = axes * self.width if gradients is None else (axes * self.width) @ gradients.T
+        shifts = (singular * along / spread) @ loadings
+        return LinearFits(shifts, factor / spread, loadings, form.exponent - constrained)
 
     def coverage(self, fit: Estimate, form: Form, noise: Array, truths: Array) -> Array:
         """Return how often the 68.3% and 95.4% intervals hold the truth: shape (2, p).
@@ -132,17 +132,14 @@ class LinearModel:
         Each row of `noise` is a held-out mock less the mean. Its row of `truths` is drawn from
         the priors, so a parameter that its prior dominates is covered at the nominal rate too.
         """
-        means, variances, axes, dof = self._solve(fit, form, noise + truths @ self.design.T)
-        pulls = np.abs(means - truths) / np.sqrt(variances @ axes**2)
-        return np.array([np.mean(pulls < half_width(dof, sigmas), axis=0) for sigmas in (1, 2)])
+        fits = self.fits(fit, form, noise + truths @ self.design.T)
+        pulls = np.abs(fits.shifts - truths * self.width) / fits.scales
+        return np.array([np.mean(pulls < half_width(fits.dof, level), axis=0) for level in (1, 2)])
 
     def marginals(self, fit: Estimate, form: Form) -> Marginals:
         """Return the marginal posteriors of the data."""
-        means, variances, axes, dof = self._solve(fit, form, self.residual[None])
-        mean, scale = (
-            self.centre + self.width * means[0],
-            self.width * np.sqrt(variances[0] @ axes**2),
-        )
+        fits = self.fits(fit, form, self.residual[None])
+        mean, scale, dof = self.centre + fits.shifts[0], fits.scales[0], fits.dof
         deviation = scale * (math.sqrt(1 / (1 - 2 / dof)) if dof > 2 else math.inf)
         if (exact := self.reference) is None:
             return Marginals(mean, deviation, np.zeros_like(mean))
@@ -152,13 +149,9 @@ class LinearModel:
 
     def surface(self, fit: Estimate) -> Surface:
         """Return the posterior of the first two parameters, under the Gaussian form."""
-        means, variances, axes, _ = self._solve(fit, fit.form("gaussian"), self.residual[None])
-        shown = (axes * self.width)[:, :2]
-        covariance = (shown.T * variances[0]) @ shown
-        mean = (self.centre + self.width * means[0])[:2]
-        grid = [
-            m + np.linspace(-4, 4, 41) * s
-            for m, s in zip(mean, np.sqrt(np.diag(covariance)), strict=True)
-        ]
+        fits = self.fits(fit, fit.form("gaussian"), self.residual[None])
+        shown, mean = fits.loadings[:, :2], (self.centre + fits.shifts[0])[:2]
+        precision = np.linalg.inv((shown.T * fits.variances[0]) @ shown)
+        grid = mean[:, None] + np.outer(fits.scales[0, :2], np.linspace(-4, 4, 41))
         offsets = np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1) - mean
-        return Surface(grid, -np.vecdot(offsets @ np.linalg.inv(covariance), offsets) / 2)
+        return Surface([*grid], -np.vecdot(offsets @ precision, offsets) / 2)

@@ -2,30 +2,29 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from cobaya import mpi
 from threadpoolctl import threadpool_limits
 
-from cobaya_shrinkage.commands.compare import summary
-from cobaya_shrinkage.commands.compare.contest import SHOWN_SETS, Contest, contenders
-from cobaya_shrinkage.commands.compare.figures import MOST_PARAMETERS, figures
-from cobaya_shrinkage.commands.compare.grid import GridModel
-from cobaya_shrinkage.commands.compare.report import Section
-from cobaya_shrinkage.commands.compare.verdict import verdict
+from cobaya_shrinkage.commands.compare.contest import SHOWN_SETS, Contest, Row, contenders
+from cobaya_shrinkage.commands.compare.exact_grid import GridModel
+from cobaya_shrinkage.commands.compare.figures import figures
+from cobaya_shrinkage.commands.compare.standings import Standings, write_csv
 from cobaya_shrinkage.commands.outputs import claim
-from cobaya_shrinkage.commands.shared import trials
-from cobaya_shrinkage.commands.shared.linear import LinearModel
-from cobaya_shrinkage.commands.shared.page import write_page
-from cobaya_shrinkage.commands.shared.run import Run, Source, open_run, term
+from cobaya_shrinkage.commands.shared.linearised import LinearModel
+from cobaya_shrinkage.commands.shared.page import Findings
+from cobaya_shrinkage.commands.shared.refits import Trial, disjoint_sets, folds
+from cobaya_shrinkage.commands.shared.run import Run, RunInput, open_run, term
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.checks import checked_mocks
 from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.guard import guard
 from cobaya_shrinkage.estimators.table import ESTIMATORS
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, TheoryError
-from cobaya_shrinkage.likelihoods.parallel import spread
 from cobaya_shrinkage.support import validation
 
 # A reference needs this many mocks a bin, and this many in all.
@@ -35,67 +34,49 @@ _LEAST_MOCKS = 4
 _LARGEST_UNASKED = 100
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """What `compare` found.
-
-    Attributes
-    ----------
-    sections : list of Section
-        One for each likelihood with mocks. Each has its `name`, `rows` and `verdict`.
-    notes : list of str
-        What was skipped or left out, and the run's warnings.
-    """
-
-    sections: list[Section]
-    notes: list[str]
+class Comparison(Findings[Standings]):
+    """What `compare` found. Each likelihood with mocks has its `name`, `rows` and `verdict`."""
 
     @property
-    def rows(self) -> list[summary.Row]:
+    def rows(self) -> list[Row]:
         """The rows of `summary.csv`, as dictionaries."""
         return [{"likelihood": part.name} | row for part in self.sections for row in part.rows]
 
+    def write(self, folder: Path, jobs: int | None) -> None:
+        """Write `summary.csv`, the page and its figures."""
+        parameters = [name for part in self.sections for name in part.contest.names]
+        write_csv(self.rows, parameters, folder / "summary.csv")
+        self.write_page("compare", {s.name: [*figures(s)] for s in self.sections}, folder, jobs)
 
-def _contest(
-    run: Run, like: ShrinkageLikelihood, request: Request, estimators: Sequence[str]
-) -> tuple[Contest, list[str]]:
-    """Return the contest on the request's mocks, and its parameters' names."""
-    total, d = request.mocks.shape
-    reference = None
+
+def _contest(run: Run, like: ShrinkageLikelihood, request: Request, names: list[str]) -> Contest:
+    """Return the contest of the named estimators on the request's mocks."""
+    (total, d), method = request.mocks.shape, like.analysis.method
+    reference, guide = None, replace(term(like), added=None)
     if total >= max(_REFERENCE_PER_BIN * d, _REFERENCE_LEAST):
         reference = build("sample", Request(request.mocks, request.bins))
-    guide, form = like.estimate, like.analysis.form(like.n_counted)
-    if reference is not None:
-        guide, form = reference, reference.form("gaussian")
-    fit = run.best_fit([replace(term(like), covariance=guide.covariance, form=form, added=None)])
-    data = like.measurement.data
-    linear = LinearModel.around(fit, data, reference)
+        guide = replace(guide, covariance=reference.covariance, form=reference.form("gaussian"))
+    fit = run.best_fit([guide])
+    linear = LinearModel.around(fit, guide.data, reference)
     posterior: GridModel | LinearModel | None = linear if reference else None
     if reference and len(fit.names) <= 2 and not like.priors:
-        try:
-            posterior = GridModel(fit, data, reference, lambda point: like.prediction(point)[0])
-        except TheoryError:  # The theory rejects part of the grid. The report names the method.
-            posterior = linear
-    method = like.analysis.method
-    entrants = contenders(request, estimators, method.target_file)
+        with suppress(TheoryError):  # It rejects part of the grid. The report names the method.
+            posterior = GridModel(fit, guide.data, reference, lambda point: guide.rows(point)[0])
+    entrants = contenders(request, names, method.target_file, method.standardize)
     n_parameters = like.analysis.n_parameters(like.n_counted)
-    return Contest(
-        request, entrants, method.standardize, n_parameters, linear, posterior, reference
-    ), fit.names
+    return Contest(request, entrants, fit.names, n_parameters, linear, posterior, reference)
 
 
-def _plan(
-    contest: Contest, sizes: Sequence[int], max_sets: int
-) -> tuple[list[int], list[trials.Trial]]:
+def _plan(contest: Contest, sizes: list[int], max_sets: int) -> tuple[list[int], list[Trial]]:
     """Return the sizes to tabulate, and the trials: those, and a few more for the figures."""
     total, d = contest.request.mocks.shape
     if max(sizes, default=0) > total:
         raise ValueError(f"--n-mocks {max(sizes)} is more than the {total} mocks that there are.")
     if contest.reference is None:
-        sizes = list(sizes or [total])
+        sizes = sizes or [total]
         count = min(5 if total > 100 else 10 if d > _LARGEST_UNASKED else 20, max(max_sets, 2))
-        return sizes, [trial for n in sizes for trial in trials.folds(n, total, count)]
-    sizes = list(sizes or [d + 6])
+        return sizes, [trial for n in sizes for trial in folds(n, total, count)]
+    sizes = sizes or [d + 6]
     ladder = [min(sizes) * 3**step for step in range(1, 4)]
     extra = {
         n: SHOWN_SETS
@@ -105,13 +86,11 @@ def _plan(
     counts = extra | dict.fromkeys(sizes, max_sets)
     # The largest sets take longest, so they start first.
     ordered = sorted(counts, reverse=True)
-    return sizes, [
-        t for n in ordered for t in trials.disjoint_sets(n, total, min(counts[n], max_sets))
-    ]
+    return sizes, [t for n in ordered for t in disjoint_sets(n, total, min(counts[n], max_sets))]
 
 
 def compare(
-    run: Source,
+    run: RunInput,
     output: str | os.PathLike[str] | None = None,
     n_mocks: int | Sequence[int] | None = None,
     *,
@@ -149,17 +128,12 @@ def compare(
     Comparison
     """
     sizes = validation.each(
-        "n_mocks", n_mocks or (), lambda name, n: validation.integer(name, n, _LEAST_MOCKS)
+        "n_mocks", n_mocks or (), partial(validation.integer, least=_LEAST_MOCKS)
     )
-    names = validation.each(
-        "estimators",
-        estimators or [*ESTIMATORS],
-        lambda name, one: validation.choice(name, one, ESTIMATORS),
-    )
+    known = partial(validation.choice, valid=ESTIMATORS)
+    names = validation.each("estimators", estimators or [*ESTIMATORS], known)
     validation.integer("max_sets", max_sets, 1)
-    if jobs is not None:
-        validation.integer("jobs", jobs, 1)
-    opened = open_run(run, packages_path)
+    opened = open_run(run, packages_path, jobs)
     with_mocks = opened.with_mocks("tell estimators apart")
     if jackknives := [like for like in with_mocks if like.analysis.method.resampling]:
         raise ValueError(
@@ -184,20 +158,11 @@ def compare(
             found = guard(request.mocks, pool.mock_ids, like.analysis.method.allow)
             notes += [f"{like}, among all its mocks: {line}" for line in found]
         with threadpool_limits(1, "blas"):
-            contest, parameters = mpi.share(
-                _contest(opened, like, request, [*dict.fromkeys(names)])
-            )
-        shown, planned = _plan(contest, [*dict.fromkeys(sizes)], max_sets)
-        scores = spread(contest.run, planned, f"Comparing on {like}", jobs)
-        results = summary.Results(contest, parameters, planned, scores)
-        rows = summary.table(results, shown)
-        sections.append(Section(str(like), results, shown, rows, verdict(results, rows, shown[0])))
-
+            contest = mpi.share(_contest(opened, like, request, [*names]))
+        shown, trials = _plan(contest, [*dict.fromkeys(sizes)], max_sets)
+        results = contest.run(trials, opened.map, f"Comparing on {like}")
+        sections.append(Standings(str(like), contest, results, shown))
     comparison = Comparison(sections, notes)
     if output is not None and mpi.is_main_process():
-        parameters = [name for section in sections for name in section.results.names]
-        summary.write_csv(comparison.rows, parameters, Path(output, "summary.csv"))
-        drawn = {s.name: [*figures(s.results, s.sizes, s.rows, s.verdict)] for s in sections}
-        content = {"sections": sections, "notes": notes, "most": MOST_PARAMETERS}
-        write_page("compare", drawn, Path(output), jobs, **content)
+        comparison.write(Path(output), jobs)
     return comparison
