@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cobaya_shrinkage._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from cobaya_shrinkage.commands.check.checking import check as check
     from cobaya_shrinkage.commands.compare.comparing import compare as compare
@@ -27,8 +29,6 @@ if TYPE_CHECKING:
     from cobaya_shrinkage.statistics import JointBins as JointBins
     from cobaya_shrinkage.statistics import MultipoleBins as MultipoleBins
     from cobaya_shrinkage.statistics import TriangleBins as TriangleBins
-
-__version__ = "0.2.0"
 
 # Imported on first use, so that a script which needs only `estimate` never loads Cobaya.
 _HOMES = {

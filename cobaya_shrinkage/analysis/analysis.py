@@ -13,13 +13,11 @@ from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.sample import pseudo_mocks
-from cobaya_shrinkage.estimators.stored_bins import places
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR, ESTIMATORS
 from cobaya_shrinkage.forms.density import Density, LinearPrior
 from cobaya_shrinkage.forms.family import Form
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.models.protocol import Linearization
-from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.linalg import cholesky, symmetric, with_added
 
@@ -189,20 +187,6 @@ def _given_covariance(measurement: Measurement, method: Method) -> Estimate:
     return Estimate("sample", covariance, n)
 
 
-def _check_order(finished: Estimate, bins: Bins) -> None:
-    """Refuse a chain's stored estimate if its files are now read into other columns."""
-    if finished.bins is None:
-        return
-    found = places(finished.bins, bins)
-    # A bin that is not found may only be described better than its record could.
-    if len(bins) != finished.n_bins or ((found >= 0) & (found != np.arange(len(bins)))).any():
-        raise ValueError(
-            "Cannot resume: this release reads the files into other columns, or in another order, "
-            "than the one that started the chain. Resume it with that release, or start a new "
-            "chain with another `output`."
-        )
-
-
 def analyse(
     measurement: Measurement,
     method: Method,
@@ -226,8 +210,6 @@ def analyse(
     approximate, guarded = measurement.approximate_mocks, ["mocks", "approximate_mocks"]
     fiducial = None if around is None else around.vector
     directions = None if around is None or not len(around.directions) else around.directions
-    if finished is not None:
-        _check_order(finished, bins)
     if mocks is None:
         matrix = _given_covariance(measurement, method)
         if matrix.noise == "none" or name == "sample":

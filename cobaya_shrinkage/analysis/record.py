@@ -1,17 +1,17 @@
 """An estimate with the options behind it: what `export` writes, and what stands beside a chain."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from cobaya_shrinkage.analysis.method import Method
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.stored import as_json as as_json
 from cobaya_shrinkage.estimators.stored import is_stored
-from cobaya_shrinkage.estimators.stored_bins import StoredBins
+from cobaya_shrinkage.estimators.stored_bins import places as places_of
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
 
@@ -49,12 +49,13 @@ class Record:
     n_parameters: int | None
     options: Mapping[str, Any]
     hashes: Mapping[str, str]
+    resolved: Mapping[str, Any] = field(default_factory=dict)
 
     def on_bins(self, bins: Bins, name: str) -> Self:
         """Return the record for `bins`, which may be fewer; `name` is its file, for errors."""
         places = np.arange(len(bins))
         if not isinstance(self.bins, _Unstated):
-            places = StoredBins.of(self.bins).places(bins)
+            places = places_of(self.bins, bins)
         elif len(bins) != len(self.bins):
             raise ValueError(
                 f"The estimate {name} has {len(self.bins)} columns and does not state their bins, "
@@ -77,7 +78,7 @@ class Record:
     def whole(self) -> Estimate:
         """Return the estimate with all the rest inside it."""
         origin: dict[str, Any] = {"method": asdict(self.method), "n_parameters": self.n_parameters}
-        origin |= {"options": self.options, "hashes": self.hashes}
+        origin |= {"options": self.options, "resolved": self.resolved, "hashes": self.hashes}
         return replace(self.estimate, bins=self.bins, added=self.added, origin=origin)
 
 
@@ -94,5 +95,5 @@ def read_record(path: Path) -> Record:
     except (TypeError, ValueError) as error:
         raise ValueError(f"The stored estimate {path} is damaged: {error}") from None
     bins = fit.bins or _Unstated(np.arange(fit.n_bins))
-    rest = (fit.origin[key] for key in ("n_parameters", "options", "hashes"))
+    rest = (fit.origin[key] for key in ("n_parameters", "options", "hashes", "resolved"))
     return Record(replace(fit, added=None, origin={}), bins, fit.added, method, *rest)

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cobaya_shrinkage import __version__
-from cobaya_shrinkage.estimators.stored_bins import StoredBins
+from cobaya_shrinkage._version import __version__
+from cobaya_shrinkage.estimators import migration
+from cobaya_shrinkage.estimators.stored_bins import bins_in, entries_of
 from cobaya_shrinkage.estimators.table import ESTIMATORS
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
@@ -21,10 +22,9 @@ from cobaya_shrinkage.support.linalg import symmetric
 if TYPE_CHECKING:
     from cobaya_shrinkage.estimators.result import Estimate
 
-FORMAT_VERSION = 2
 _MARK = "cobaya_shrinkage estimate"
 _BLOCKS = ("covariance", "precision", "added")
-_ORIGIN = ("method", "n_parameters", "options", "hashes")
+_ORIGIN = ("method", "n_parameters", "options", "resolved", "hashes")
 _OTHER_FORMATS = (".npy", ".csv", ".gz", ".h5", ".hdf5", ".fits", ".sacc", ".pkl", ".json")
 
 
@@ -77,10 +77,10 @@ def write(fit: "Estimate", path: Path) -> None:
     """Write `fit` whole or not at all: as `.npz` by that ending, and else as commented text."""
     check_name(path)
     matrices, inside = _matrices(fit)
-    bins = {} if fit.bins is None else StoredBins.of(fit.bins).header()
+    bins = {} if fit.bins is None else entries_of(fit.bins)
     header = {
         "format": _MARK,
-        "format_version": FORMAT_VERSION,
+        "format_version": migration.FORMAT_VERSION,
         "matrices": list(matrices),
         "corrections_inside": inside,
         "estimator": fit.estimator,
@@ -93,6 +93,7 @@ def write(fit: "Estimate", path: Path) -> None:
         **bins,
         "method": {**fit.origin.get("method", {}), "estimator": fit.estimator},
         "options": dict(fit.origin.get("options", {})),
+        "resolved": dict(fit.origin.get("resolved", {})),
         "hashes": dict(fit.origin.get("hashes", {})),
         "versions": {"cobaya_shrinkage": __version__}
         | {name: metadata.version(name) for name in ("cobaya", "numpy", "scipy", "velocileptors")},
@@ -100,7 +101,9 @@ def write(fit: "Estimate", path: Path) -> None:
     content = io.BytesIO()
     if path.suffix.lower() == ".npz":
         arrays: dict[str, Any] = {
-            name: np.array(values.tolist()) for name, values in bins.items() if values is not None
+            name: np.array(values.tolist())
+            for name, values in bins.items()
+            if isinstance(values, np.ndarray)
         }
         arrays.update(matrices)
         np.savez(content, record=as_json(header), **arrays)
@@ -135,7 +138,7 @@ def _contents(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
 
 
 def _fields(header: dict[str, Any], matrices: dict[str, Array]) -> dict[str, Any]:
-    bins = StoredBins.from_header(header) if "x" in header else None
+    bins = bins_in(header) if "x" in header else None
     size = len(bins or matrices["covariance"].T)
     checked = {name: symmetric(matrices[name], size, f"Its {name}") for name in header["matrices"]}
     return {
@@ -154,14 +157,11 @@ def read(path: Path) -> dict[str, Any]:
         raise ValueError(f"There is no file {path}.")
     try:
         header, matrices = _contents(path)
-        if (version := header["format_version"]) <= FORMAT_VERSION:
-            return _fields(header, matrices)
+        return _fields(migration.upgraded_header(header, str(path)), matrices)
+    except migration.LaterFormatError:
+        raise
     except Exception as error:  # A damaged archive fails in zlib, zipfile or NumPy, in many ways.
         raise ValueError(
             f"{path} is damaged, or is not a stored estimate ({type(error).__name__}: {error}). "
             "Restore it, or make it again with `cobaya-shrinkage export` or `estimate`."
         ) from None
-    raise ValueError(
-        f"{path} has format version {version}, and this cobaya_shrinkage reads up to "
-        f"{FORMAT_VERSION}. Upgrade the package."
-    )

@@ -68,18 +68,3 @@ def places(stored: Bins, bins: Bins) -> IntArray:
         return np.arange(len(stored))
     found = [np.flatnonzero(same(row)) for row in range(len(bins))]
     return np.array([columns[0] if len(columns) == 1 else -1 for columns in found])
-
-
-class StoredBins:
-    """The functions above, under their earlier names."""
-
-    from_header = staticmethod(bins_in)
-
-    def __init__(self, bins: Bins) -> None:
-        self.header = lambda: {k: v for k, v in entries_of(bins).items() if k != "coordinates"}
-        self.places = lambda other: places(bins, other)
-
-    @classmethod
-    def of(cls, bins: Bins) -> "StoredBins":
-        """Wrap some bins."""
-        return cls(bins)

@@ -51,6 +51,9 @@ prior_basis: standard
 # The velocities that scale the physical sn2p and sn4p: those of bgs, lrg, elg or qso. null is lrg.
 tracer: null
 
+# The N that the priors of one_loop's noise terms scale with, in (Mpc/h)^3. null is the shot noise.
+noise_scale: null
+
 # The flat cosmology that turned redshifts into distances. A varying cosmology needs it, or the next
 # two. Given with a fixed spectrum or a template, it distorts that too.
 fiducial_omegam: null

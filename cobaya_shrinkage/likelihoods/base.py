@@ -1,8 +1,8 @@
 """What all the likelihoods share: start-up, the step, and the record beside the chain."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +12,29 @@ from cobaya.theory import Provider
 from cobaya.typing import empty_dict
 
 from cobaya_shrinkage.analysis.analysis import Analysis, analyse, from_export
-from cobaya_shrinkage.analysis.method import Method
 from cobaya_shrinkage.analysis.misfit import linear_misfit
 from cobaya_shrinkage.analysis.record import Record, write_record
+from cobaya_shrinkage.estimators import migration
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
+from cobaya_shrinkage.estimators.stored import as_json
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR
-from cobaya_shrinkage.forms.density import LinearPrior
-from cobaya_shrinkage.likelihoods import amplitudes, chains, internals, points, repeats
+from cobaya_shrinkage.forms.density import Density
+from cobaya_shrinkage.likelihoods import chains, internals, points, repeats, supplied
 from cobaya_shrinkage.likelihoods.component import Component
 from cobaya_shrinkage.likelihoods.derived import QUADRATICS, Derived
+from cobaya_shrinkage.likelihoods.reporting import reported
 from cobaya_shrinkage.measurement.measurement import Measurement
-from cobaya_shrinkage.models.linear import WithAmplitudes, marginal_priors
+from cobaya_shrinkage.models.amplitudes import WithAmplitudes, marginal_priors
 from cobaya_shrinkage.models.protocol import Linearization, Model, Params, linearize
 from cobaya_shrinkage.models.protocol import TheoryError as TheoryError
 from cobaya_shrinkage.models.source import GalaxyPrediction
 from cobaya_shrinkage.support.arrays import Array
+
+
+def method_of(options: Mapping[str, Any]) -> Method:
+    """Return the method that a likelihood's options choose."""
+    return Method(**{item.name: options[item.name] for item in fields(Method)})
 
 
 class ShrinkageLikelihood(Component):
@@ -38,6 +46,9 @@ class ShrinkageLikelihood(Component):
 
     _synthetic = False
     predictor: GalaxyPrediction | None
+    density: Density
+    _options: dict[str, Any]
+    _resolved: dict[str, Any]
 
     def __init__(self, info: Mapping[str, Any] = empty_dict, *args: Any, **kwargs: Any) -> None:
         self.predictor, self.started = None, False
@@ -48,7 +59,7 @@ class ShrinkageLikelihood(Component):
             ShrinkageLikelihood.initialize(self)
         if kwargs.get("standalone", True) and not self.get_requirements():
             # With no Cobaya model around it, every default parameter counts as fitted.
-            with self._reported():
+            with reported(self.log):
                 names = list(getattr(self, "params", None) or ())
                 self._start(names, names)
 
@@ -58,7 +69,8 @@ class ShrinkageLikelihood(Component):
     ) -> Any:
         """Leave the estimator open where the input may be a finished matrix."""
         options = {**defaults, **input_options}
-        unsettled = options["covariance"] or (options["data"] and not options["mocks"])
+        given = {name for name in ("data", "mocks", "covariance") if options[name] is not None}
+        unsettled = "covariance" in given or given == {"data"}
         if unsettled and defaults["estimator"] == DEFAULT_ESTIMATOR:
             defaults["estimator"] = None
         return super().get_modified_defaults(defaults, input_options)
@@ -68,7 +80,10 @@ class ShrinkageLikelihood(Component):
         names = [field.name for field in fields(Method)]
         return [*names, "model", "marginalize", "linear_priors", "param_suffix"]
 
-    def _read(self, options: Mapping[str, Any]) -> tuple[Measurement, Record | None]:
+    @classmethod
+    def _read(
+        cls, options: Mapping[str, Any], packages_path: str | None
+    ) -> tuple[Measurement, Record | None]:
         """Return the measurement, and the export if one was given as `covariance`."""
         raise NotImplementedError
 
@@ -76,24 +91,18 @@ class ShrinkageLikelihood(Component):
         """Return the model, once `measurement` is there."""
         raise NotImplementedError
 
-    def _linear(self) -> dict[str, LinearPrior]:
-        """Return each template's default prior, in the order of their rows."""
-        return dict.fromkeys(getattr(self._model, "linear", None) or (), LinearPrior())
-
-    def _with_amplitudes(self, others: list[str]) -> Model:
+    def _with_amplitudes(self, others: list[str]) -> WithAmplitudes:
         """Return the model that adds the `others`, which are not marginalised, at their values."""
-        model, linear = self.provider.model, [*self._linear()]
-        inputs = model.parameterization.input_params()
-        self._say(
-            [
-                f"The template `{n}` has no parameter, and is left out."
-                for n in others
-                if n not in inputs
-            ]
-        )
-        rows = {name: 1 + linear.index(name) for name in others if name in inputs}
-        valued = amplitudes.to_add(model, self, self.prediction, rows, self._conventions)
-        return WithAmplitudes(self._model, linear, [*self.priors], valued, self.provider.get_param)
+        if self.predictor is not None:
+            return WithAmplitudes(self._model, [*self.priors], others)
+        model, valued = self.provider.model, []
+        for row, name in enumerate(self._model.linear, 1):
+            if name not in model.parameterization.input_params():
+                if name in others:
+                    self._say([f"The template `{name}` has no parameter, and is left out."])
+            elif not supplied.is_applied(model, self, self.prediction, name, row):
+                valued.append(name)
+        return WithAmplitudes(self._model, [*self.priors], valued, self.provider.get_param)
 
     def _fiducial(self) -> Linearization | None:
         """Return the user's model around the centre of the parameters' `ref`."""
@@ -106,21 +115,26 @@ class ShrinkageLikelihood(Component):
         steps = {name: sampled[name].bracket(start[name]) for name in points.reaching(model, self)}
         return linearize(self.prediction, start, steps)
 
-    def _load(self, read: Callable[..., tuple[Measurement, Record | None]]) -> None:
-        self._options = {name: getattr(self, name) for name in self._option_names()}
-        self._suffix = self._options["param_suffix"] or ""
-        self._conventions = chains.conventions(self.version)
-        # What start-up works out for itself, and a resume must find again.
-        self._settled: dict[str, Any] = {"conventions": self._conventions}
-        if not isinstance(self._suffix, str) or not re.fullmatch(r"\w*", self._suffix):
-            raise ValueError("`param_suffix` must be text of letters, digits and underscores.")
-        self._method = Method(**{item.name: self._options[item.name] for item in fields(Method)})
-        self.measurement, self._export = read(self._options)
+    def _resolve(self, defaults: Mapping[str, Any]) -> None:
+        """Give null options what they stand for. The chain stores that, and a resume keeps it."""
+        taken = migration.applying(defaults, self._options)
+        self._options, self._resolved = self._options | taken, self._resolved | taken
 
     def initialize(self) -> None:
         """Check the options and read the files, on one MPI rank for all."""
-        with self._reported():
-            self._load(mpi.from_root(self._read))
+        self._options = {name: getattr(self, name) for name in self._option_names()}
+        self._resolved = {}
+        self._suffix = self._options["param_suffix"] or ""
+        with reported(self.log):
+            if not isinstance(self._suffix, str) or not re.fullmatch(r"\w*", self._suffix):
+                raise ValueError("`param_suffix` must be text of letters, digits and underscores.")
+            record = chains.record_path(self.get_name())
+            self._resolve(chains.resolved_earlier(self.version, self._options, record))
+            if self._resolved:
+                self._say([f"As when this chain began: {as_json(self._resolved)}."])
+            self._method = method_of(self._options)
+            read = mpi.from_root(self._read)
+            self.measurement, self._export = read(self._options, self.packages_path)
             self._say(self.measurement.notes, self.measurement.warnings)
             self._model = self._make_model()
 
@@ -128,7 +142,9 @@ class ShrinkageLikelihood(Component):
         return [*(name + self._suffix for name in QUADRATICS), *self._amplitude_names()]
 
     def _amplitude_names(self) -> list[str]:
-        """Return the templates that are known before the model has run: those in the options."""
+        """Return the templates that are known before a user's model has run."""
+        if self.predictor is not None:
+            return [*self.predictor.linear]
         named = (self._options[key] for key in ("marginalize", "linear_priors"))
         return [str(name) for part in named if isinstance(part, list | Mapping) for name in part]
 
@@ -145,7 +161,7 @@ class ShrinkageLikelihood(Component):
             return super().initialize_with_provider(provider)
         super().initialize_with_provider(provider)
         parameters = provider.model.parameterization
-        with self._reported():
+        with reported(self.log):
             # `post` turns the derived parameters that it does not refresh into constants.
             own = ShrinkageLikelihood._derived_names(self)
             frozen = [name for name in own if name in parameters.constant_params()]
@@ -154,7 +170,7 @@ class ShrinkageLikelihood(Component):
 
     def _checks(self, stop: str) -> bool:
         """Return whether a start-up check is due. A chain that exists has been through them."""
-        return stop not in self._method.allow and not (internals.chain_output() or (None, False))[1]
+        return stop not in self._method.allow and not chains.is_resuming()
 
     def _refuse_repeats(self, sampled: Sequence[str]) -> None:
         model = self.provider.model
@@ -164,7 +180,7 @@ class ShrinkageLikelihood(Component):
             if isinstance(other, ShrinkageLikelihood) and other._checks("repeated_data"):
                 common = [name for name in points.reaching(model, other) if name in sampled]
                 problem = repeats.problem(other.measurement, self.measurement, common)
-                if problem and self._synthetic and not self._options["data"]:
+                if problem and self._synthetic and self._options["data"] is None:
                     self._say((), [f"{other} and {self} {problem} The demo survey runs on."])
                 elif problem:
                     raise ValueError(f"{other} and {self} {problem} {repeats.WAY_OUT}")
@@ -179,7 +195,7 @@ class ShrinkageLikelihood(Component):
             self._refuse_repeats(sampled)
         self._expand = self._model.expand
         around = self._fiducial()
-        defaults, options = self._linear(), self._options
+        defaults, options = self._model.linear, self._options
         self.priors = marginal_priors(
             options["marginalize"], options["linear_priors"], defaults, given, self._suffix
         )
@@ -218,11 +234,11 @@ class ShrinkageLikelihood(Component):
             name = str(self._options["covariance"])
             return from_export(self.measurement, self._method, self._export, name)
 
-        path, resuming = chains.record_path(self.get_name()) or (None, False)
-        if path is None or not resuming:
+        path = chains.record_path(self.get_name())
+        if path is None or not chains.is_resuming():
             return build(None), path
-        hashes = self.measurement.hashes
-        analysis, stored = chains.resume(path, self.version, hashes, self._options, build)
+        written = {key: value for key, value in self._options.items() if key not in self._resolved}
+        analysis, stored = chains.resume(path, self.version, self.measurement, written, build)
         return analysis, None if stored else path
 
     def _bind_forms(self) -> None:
@@ -245,18 +261,27 @@ class ShrinkageLikelihood(Component):
         """Return the measurement as it is with no `n_mocks` and no `mock_set`."""
         if self._options["n_mocks"] is None:
             return self.measurement
-        return mpi.from_root(self._read)(self._options | {"n_mocks": None, "mock_set": 0})[0]
+        options = self._options | {"n_mocks": None, "mock_set": 0}
+        return mpi.from_root(self._read)(options, self.packages_path)[0]
 
     def record(self) -> Record:
         """Return the estimate with its options and hashes, as `export` stores it."""
-        return self.analysis.record(self.n_counted, self._options | self._settled)
+        record = self.analysis.record(self.n_counted, chains.without_arrays(self._options))
+        return replace(record, resolved=self._resolved)
 
     def get_version(self) -> dict[str, Any] | None:
-        """Return the fingerprint that Cobaya stores with the run."""
+        """Return the fingerprint that Cobaya stores with the run.
+
+        Cobaya asks for it once all components have started, and before it overwrites the old one.
+        So this is also where a resume can still be refused for what the model gives.
+        """
+        if self.provider is not None:
+            with reported(self.log):
+                chains.check_rows(self.provider.model, self.get_name(), self.version, self._options)
         # Cobaya cannot resume an `external` class that has a version. The record guards those.
         if getattr(self, "external", None) is not None:
             return None
-        return chains.fingerprint(self.measurement.hashes, self.estimate) | self._settled
+        return chains.fingerprint(self.analysis, self._options, self._resolved)
 
     def prediction(self, point: Params) -> Array:
         """Return the model vector, then each marginalised template, at a sampled `point`."""

@@ -137,7 +137,6 @@ def source(
 ) -> Source:
     """Return the source of the likelihood `name`: the run's emulator, or else the exact code."""
     validation.choice("matter_field", field, spectrum.FIELDS)
-    check_theories(theories, "boltzmann")
     wish, helpers = Request(galaxies, z, fiducial, field, "f" + suffix), {}
     servers = [
         theory

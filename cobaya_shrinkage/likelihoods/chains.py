@@ -1,21 +1,29 @@
 """The record beside a chain, and the checks on resuming or reweighting one."""
 
+import math
 import re
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from logging import Logger
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cobaya import mpi
+from cobaya.conventions import get_chi2_name
+from cobaya.model import Model
 
-from cobaya_shrinkage import __version__
+from cobaya_shrinkage._version import __version__
 from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.analysis.record import as_json, read_record
+from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.estimators.result import Estimate
+from cobaya_shrinkage.estimators.stored import as_json
+from cobaya_shrinkage.estimators.stored_bins import places
 from cobaya_shrinkage.likelihoods import internals
+from cobaya_shrinkage.measurement.measurement import Measurement
 
-# Cobaya lets these differ on a resume, so that files can move. Their content is compared instead.
 FILE_OPTIONS = (
     "path",
     "data",
@@ -27,12 +35,10 @@ FILE_OPTIONS = (
     "window",
     "wide_angle",
 )
-# These never change the posterior.
-FREE_OPTIONS = ("allow",)
-# Counts the changes of what the same options mean. A chain keeps those that it began with. In 1,
-# the noise priors ignore the shot noise, and `fiducial_*` leave a fixed spectrum alone. Up to 2, a
-# template is that of Eisenstein & Hu.
-CONVENTIONS = 3
+# A later release may ask for these, and the chain's own rows then show whether it reads the same.
+_READING = ("columns", "segment", "one_mock_per")
+# These may differ on a resume. Files may move, since their content is compared instead.
+FREE_OPTIONS = (*FILE_OPTIONS, *_READING, "allow")
 _WAY_OUT = (
     "The chain would join two different posteriors, and has not been touched. Put back what it "
     "was run with, or start a new chain with another `output`."
@@ -44,17 +50,16 @@ def file_label(likelihood: str) -> str:
     return re.sub(r"[^\w.+-]", "_", likelihood.removeprefix("cobaya_shrinkage."))
 
 
-def record_path(likelihood: str) -> tuple[Path, bool] | None:
-    """Return where the likelihood's record stands, and whether the run is being resumed."""
+def record_path(likelihood: str) -> Path | None:
+    """Return where the likelihood's record stands, if the run has an output."""
     if (output := internals.chain_output()) is None:
         return None
-    prefix, resuming = output
-    return prefix.with_name(f"{prefix.name}.{file_label(likelihood)}.estimate.npz"), resuming
+    return output[0].with_name(f"{output[0].name}.{file_label(likelihood)}.estimate.npz")
 
 
-def conventions(version: Any) -> int:
-    """Return the conventions of the chain with this fingerprint; a new one has the latest."""
-    return version.get("conventions", 1) if isinstance(version, Mapping) else CONVENTIONS
+def is_resuming() -> bool:
+    """Return whether the run goes on with an earlier one."""
+    return (internals.chain_output() or (None, False))[1]
 
 
 def defaults_on_resume(
@@ -67,25 +72,61 @@ def defaults_on_resume(
     """
     if (stored := internals.resumed_options()) is None:
         return defaults
-    added = {
-        name for name in ours if name not in {*stored, *given} and defaults[name] == ours[name]
-    }
+    new = ours.keys() - {*stored, *given}
+    added = {name for name in new if np.array_equal(defaults[name], ours[name])}
     kept = {name: value for name, value in defaults.items() if name not in added}
     # Cobaya hands the fingerprint on itself, but only when it compares the options.
     return kept | {"version": stored.get("version")} if internals.allows_changes() else kept
 
 
-def fingerprint(hashes: Mapping[str, str], estimate: Estimate) -> dict[str, Any]:
-    """Return the likelihood's `version`: its inputs, and two sums that any estimate changes."""
+def resolved_earlier(
+    version: Any, options: Mapping[str, Any], record: Path | None = None
+) -> dict[str, Any]:
+    """Return what the null `options` stood for when the chain began; nothing for a new chain.
+
+    `version` is the fingerprint that Cobaya kept. A chain that has none has only its `record`.
+    """
+    earlier: Mapping[str, Any] = {}
+    if isinstance(version, Mapping):
+        earlier = migration.upgraded_fingerprint(version, options)
+    elif record is not None and is_resuming() and record.exists():
+        earlier = Estimate.load(record).origin
+    return migration.applying(earlier.get("resolved", {}), options)
+
+
+def without_arrays(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options to record. Arrays in place of files are known by their hashes alone."""
+
+    def named(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: named(item) for key, item in value.items()}
+        items = value if isinstance(value, list | tuple) else [value]
+        return value if all(isinstance(x, str | PathLike | bool | None) for x in items) else "array"
+
+    return {key: named(value) if key in FILE_OPTIONS else value for key, value in options.items()}
+
+
+def _sums(estimate: Estimate) -> list[float]:
+    """Return two numbers that any change of the estimate alters."""
     scale = np.sqrt(np.diag(estimate.covariance))
-    return {
-        "cobaya_shrinkage": __version__,
-        "inputs": dict(hashes),
-        "estimate": [
-            float(np.mean(np.log(np.diag(estimate.factor)))),
-            float(np.log(np.sum(estimate.covariance / np.outer(scale, scale))) / 2),
-        ],
-    }
+    return [
+        float(np.mean(np.log(np.diag(estimate.factor)))),
+        float(np.log(np.sum(estimate.covariance / np.outer(scale, scale))) / 2),
+    ]
+
+
+def _reading(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what, beside their content, decides how the files are read."""
+    release = {"cobaya_shrinkage": __version__, "format_version": migration.FORMAT_VERSION}
+    return release | {"reading": as_json([options.get(name) for name in _READING])}
+
+
+def fingerprint(
+    analysis: Analysis, options: Mapping[str, Any], resolved: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the likelihood's `version`, which guards a chain whose record is lost."""
+    content = {"inputs": dict(analysis.measurement.hashes), "estimate": _sums(analysis.estimate)}
+    return _reading(options) | content | {"resolved": dict(resolved)}
 
 
 def _same_inputs(old: Mapping[str, str], new: Mapping[str, str]) -> None:
@@ -96,34 +137,39 @@ def _same_inputs(old: Mapping[str, str], new: Mapping[str, str]) -> None:
         )
 
 
+def _same_order(record: Estimate, measurement: Measurement) -> None:
+    found = places(record.bins or measurement.bins, measurement.bins)
+    # A bin that is not found may only be described better than its record could.
+    if len(found) != record.n_bins or ((found >= 0) & (found != np.arange(len(found)))).any():
+        raise ValueError(
+            "Cannot resume: the files are now read into other columns, or in another order, than "
+            f"when this chain was started. Check any `columns`. {_WAY_OUT}"
+        )
+
+
 def resume(
     path: Path,
     version: Any,
-    hashes: Mapping[str, str],
-    options: Mapping[str, Any],
+    measurement: Measurement,
+    written: Mapping[str, Any],
     build: Callable[[Estimate | None], Analysis],
 ) -> tuple[Analysis, bool]:
     """Return the analysis to go on with, and whether the record at `path` already holds it.
 
     A chain goes on with its stored estimate, so no rounding on another machine can alter it.
-    `version` is the fingerprint that Cobaya kept, which guards a chain whose record is lost.
+    `written` are the options that were not resolved.
     """
-    known = isinstance(version, Mapping)
-    if known:
-        if conventions(version) > CONVENTIONS:
-            raise ValueError(
-                "Cannot resume: a later cobaya_shrinkage started this chain. Upgrade the package."
-            )
-        _same_inputs(version["inputs"], hashes)
-    record = read_record(path) if path.exists() else None
-    if record is not None:
-        _same_inputs(record.hashes, hashes)
+    if known := isinstance(version, Mapping):
+        _same_inputs(version["inputs"], measurement.hashes)
+    if record := Estimate.load(path) if path.exists() else None:
+        _same_inputs(record.origin["hashes"], measurement.hashes)
+        changed = set(changed_options(record.origin["options"], written))
         # Cobaya lets other options differ only under `--allow-changes`, which asks for this.
-        if set(changed_options(record.options, options)) - {*FILE_OPTIONS, *FREE_OPTIONS}:
+        if changed - {*FREE_OPTIONS} or (changed & {*_READING} and internals.allows_changes()):
             return build(None), False
-    analysis = build(record.estimate if record else None)
-    now = fingerprint(hashes, analysis.estimate)["estimate"]
-    if known and not np.allclose(version["estimate"], now, rtol=0, atol=1e-3):
+        _same_order(record, measurement)
+    analysis = build(record and replace(record, bins=measurement.bins, added=None))
+    if known and not np.allclose(version["estimate"], _sums(analysis.estimate), rtol=0, atol=1e-3):
         raise ValueError(
             "Cannot resume: the covariance estimate has changed since this chain was started, "
             f"with cobaya_shrinkage {version['cobaya_shrinkage']}. {_WAY_OUT}"
@@ -131,8 +177,33 @@ def resume(
     return analysis, record is not None
 
 
+def check_rows(model: Model, name: str, version: Any, options: Mapping[str, Any]) -> None:
+    """Refuse a resume under a new release or reading, if the last rows' ln L has changed."""
+    same = isinstance(version, Mapping) and all(
+        version.get(key) == value for key, value in _reading(options).items()
+    )
+    if same or internals.allows_changes() or not (files := internals.resumed_files()):
+        return
+    with Path(files[0]).open() as file:
+        header = file.readline().lstrip("#").split()
+        lines = [line for line in deque(file, 21) if line.endswith("\n")]
+    # The rows have eight digits. A theory that was upgraded too may differ in its own last ones.
+    tolerance = 0.2 if internals.upstream(model, model.likelihood[name]) else 0.01
+    for line in lines[::-10] if get_chi2_name(name) in header else ():
+        row = dict(zip(header, map(float, line.split()), strict=True))
+        point = {key: row[key] for key in model.parameterization.sampled_params()}
+        then, now = -row[get_chi2_name(name)] / 2, model.loglikes(point, as_dict=True)[0][name]
+        if not math.isclose(then, now, rel_tol=1e-4, abs_tol=tolerance):
+            raise ValueError(
+                f"Cannot resume: a row of this chain has ln L = {then:.3f}, and its point now "
+                f"gives {now:.3f}. Check any `columns`; else the changelog says what an earlier "
+                f"release got wrong. {_WAY_OUT} `--allow-changes` goes on all the same."
+            )
+
+
 def changed_options(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
     """Return "old -> new" for each option that both give, and that differs."""
+    old, new = without_arrays(old), without_arrays(new)
     pairs = {key: (as_json(old[key]), as_json(new[key])) for key in new if key in old}
     empty = {"null", "[]", "{}"}
     return {
@@ -153,9 +224,9 @@ def watch_reweighting(
 
     `frozen` are the parameters that depend on the estimate, and that `post` holds constant.
     """
-    if (chain := internals.reweighted_chain()) is None:
+    if (chain := internals.reweighted_samples()) is None:
         return
-    info, weights = chain
+    info, weights = internals.reweighted_info(), [part["weight"].to_numpy() for part in chain[1]]
     if stale := [key for key in frozen if _was_computed(info["params"].get(key))]:
         raise ValueError(
             f"The chain's {' and '.join(stale)} would keep the old likelihood's values. List "
@@ -167,7 +238,8 @@ def watch_reweighting(
     if not mpi.is_main_process():
         return
     if name in info["likelihood"]:
-        changes = changed_options(info["likelihood"][name], options)
+        old = info["likelihood"][name]
+        changes = changed_options({**old, **resolved_earlier(old.get("version"), old)}, options)
         listed = "; ".join(f"{key}: {change}" for key, change in changes.items())
         log.info("Reweighting. `post` inherits no option, and these change: %s.", listed or "none")
 

@@ -1,30 +1,28 @@
-"""A likelihood's manners towards Cobaya: its defaults on a resume, its log, and its errors."""
+"""A likelihood's manners towards Cobaya: its documentation, its defaults on a resume, its log."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
+from cobaya.likelihood import Likelihood
 from cobaya.typing import empty_dict
+from cobaya.yaml import yaml_dump, yaml_load
 
 from cobaya_shrinkage.likelihoods import chains
-from cobaya_shrinkage.likelihoods.documented import DocumentedLikelihood
-from cobaya_shrinkage.likelihoods.reporting import reported
 
 
 @cache
-def _defaults(cls: type[DocumentedLikelihood]) -> dict[str, Any]:
+def _defaults(cls: type[Likelihood]) -> dict[str, Any]:
     return cls.get_defaults()
 
 
-class Component(DocumentedLikelihood):
-    """A likelihood that resumes older chains. `warnings` holds those that it has logged."""
+class Component(Likelihood):
+    """A likelihood that resumes older chains, and shows `cobaya-doc` all that it inherits.
 
-    _at_resume_prefer_new = (
-        *DocumentedLikelihood._at_resume_prefer_new,
-        *chains.FILE_OPTIONS,
-        *chains.FREE_OPTIONS,
-    )
+    Its YAML files hold one commented option a paragraph. `warnings` holds those that it has logged.
+    """
+
+    _at_resume_prefer_new = (*Likelihood._at_resume_prefer_new, *chains.FREE_OPTIONS)
 
     def __init__(self, info: Mapping[str, Any] = empty_dict, *args: Any, **kwargs: Any) -> None:
         self.warnings: list[str] = []
@@ -49,8 +47,34 @@ class Component(DocumentedLikelihood):
         """Leave the comparison of fingerprints to start-up, which can name what changed."""
         return False
 
-    def _reported(self) -> AbstractContextManager[None]:
-        return reported(self.log)
+    @classmethod
+    def _inherited_files(cls, ending: str) -> list[str]:
+        """Return the texts beside each class from the base down."""
+        classes = [base for base in reversed(cls.__mro__) if issubclass(base, Component)]
+        return [text for base in classes if (text := base.get_associated_file_content(ending))]
+
+    @classmethod
+    def get_defaults(
+        cls,
+        return_yaml: bool = False,
+        yaml_expand_defaults: bool = True,
+        input_options: Any = empty_dict,
+    ) -> Any:
+        """Return the defaults; as text, they are those of every base class too."""
+        if not return_yaml:
+            return super().get_defaults(input_options=input_options)
+        paragraphs = [
+            part.strip() for text in cls._inherited_files(".yaml") for part in text.split("\n\n")
+        ]
+        # A subclass's paragraph takes the place of the one that sets the same options.
+        latest = {tuple(yaml_load(part) or [part]): part for part in paragraphs}
+        params = cls.get_modified_defaults(cls.get_defaults()).get("params")
+        return "\n\n".join([*latest.values(), yaml_dump({"params": params}) if params else ""])
+
+    @classmethod
+    def get_bibtex(cls) -> str:
+        """Return the references of this class and of its bases."""
+        return "\n".join(cls._inherited_files(".bibtex"))
 
     def _say(self, notes: Sequence[str], warnings: Sequence[str] = ()) -> None:
         for note in notes:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cobaya_shrinkage.analysis.inputs import load_inputs
 from cobaya_shrinkage.analysis.record import Record
-from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
+from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, method_of
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
 from cobaya_shrinkage.measurement import load_vector
 from cobaya_shrinkage.measurement.measurement import Measurement
@@ -30,13 +30,11 @@ class DataVector(ShrinkageLikelihood):
     def _option_names(self) -> list[str]:
         return [*super()._option_names(), *(field.name for field in fields(VectorFiles))]
 
-    def _read(self, options: Mapping[str, Any]) -> tuple[Measurement, Record | None]:
-        if (self.model is None) != hasattr(self, "model_vector"):
-            raise ValueError(
-                "A `DataVector` needs exactly one model: either `model`, the name of a result of "
-                "one of your Cobaya theories, or a subclass that defines `model_vector`."
-            )
-        return load_inputs(options, self._method, VectorFiles, load_vector, self._conventions == 1)
+    @classmethod
+    def _read(
+        cls, options: Mapping[str, Any], packages_path: str | None
+    ) -> tuple[Measurement, Record | None]:
+        return load_inputs(options, method_of(options), VectorFiles, load_vector)
 
     @property
     def full_bins(self) -> Bins:
@@ -45,6 +43,11 @@ class DataVector(ShrinkageLikelihood):
         return self.measurement.full_bins
 
     def _make_model(self) -> Model:
+        if (self.model is None) != hasattr(self, "model_vector"):
+            raise ValueError(
+                "A `DataVector` needs exactly one model: either `model`, the name of a result of "
+                "one of your Cobaya theories, or a subclass that defines `model_vector`."
+            )
         mixing = self.measurement.mixing
         selection = np.asarray(self.measurement.columns if mixing is None else mixing)
         size = len(self.full_bins) if mixing is None else mixing.shape[1]

@@ -1,6 +1,5 @@
 """All reliance on what Cobaya does not make public. A change there stops the run."""
 
-import copyreg
 import inspect
 import logging
 from collections.abc import Callable, Mapping
@@ -14,7 +13,6 @@ from typing import Any
 import cobaya
 from cobaya.log import LoggedError
 from cobaya.model import Model
-from cobaya.prior import Prior
 from cobaya.theory import Theory
 
 # The functions of Cobaya whose calls we look into, with the variables that we read there.
@@ -74,7 +72,10 @@ def packages_path() -> str | None:
 
 
 def resumed_options() -> Mapping[str, Any] | None:
-    """On a resume, return the stored options of the likelihood that is getting its defaults."""
+    """On a resume, return the stored options of the likelihood that is getting its defaults.
+
+    Under "params" are all of the run's.
+    """
     frame = _frame("defaults")
     if frame is None or frame.f_back is None or frame.f_back.f_code is not _code("run"):
         return None
@@ -82,7 +83,9 @@ def resumed_options() -> Mapping[str, Any] | None:
     if not (output and output.is_resuming()):
         return None
     # Cobaya reads this on one MPI rank for all, so every rank must get here.
-    return ((output.get_updated_info() or {}).get("likelihood") or {}).get(name)
+    info = output.get_updated_info() or {}
+    options = (info.get("likelihood") or {}).get(name)
+    return options and options | {"params": info["params"]}
 
 
 def allows_changes() -> bool:
@@ -101,6 +104,12 @@ def chain_output() -> tuple[Path, bool] | None:
     return (_prefix(output), output.is_resuming()) if output else None
 
 
+def resumed_files() -> list[str]:
+    """Return the files with the rows of the chain that is being resumed, if any."""
+    output = _variables("run").get("out")
+    return output.find_collections() if output and output.is_resuming() else []
+
+
 def reweighted_samples() -> tuple[Path | None, list[Any]] | None:
     """Return the prefix, if it has files, and the samples of the chain that `post` reweights."""
     if "in_collections" not in (call := _variables("post")):
@@ -108,17 +117,13 @@ def reweighted_samples() -> tuple[Path | None, list[Any]] | None:
     return _prefix(call["output_in"]) if call["output_in"] else None, call["in_collections"]
 
 
-def reweighted_chain() -> tuple[Mapping[str, Any], list[Any]] | None:
-    """Return the info and the weights of the chain that `post` is about to reweight."""
-    if (chain := reweighted_samples()) is None:
-        return None
-    return _variables("post")["info_in"], [part["weight"].to_numpy() for part in chain[1]]
+def reweighted_info() -> Mapping[str, Any]:
+    """Return the input of that chain."""
+    return _variables("post")["info_in"]
 
 
 def after_reweighting(report: Callable[[int], None]) -> None:
     """Have `report` called with the effective sample size, once `post` has worked it out."""
-    if not any(str(text).startswith(_SAMPLE_SIZE) for text in _code("post").co_consts):
-        raise _changed("the effective sample size in the log of `post`")
     logger = logging.getLogger("post")
 
     def watch(record: logging.LogRecord) -> bool:
@@ -137,23 +142,6 @@ def spare_traceback(message: str) -> None:
     logging.getLogger("exception handler").addFilter(
         lambda record: f"LoggedError: {message}" not in record.getMessage()
     )
-
-
-def _unpickle_prior(state: dict[str, Any]) -> Prior:
-    prior = Prior.__new__(Prior)
-    prior.__setstate__(state)
-    fast = _private(cobaya.tools, "_fast_norm_logpdf")
-    pdfs = [prior.pdf[index] for index in _private(prior, "_non_uniform_indices")]
-    prior._non_uniform_logpdf = [fast(p) if p.dist.name == "norm" else p.logpdf for p in pdfs]
-    return prior
-
-
-def _pickle_prior(prior: Prior) -> tuple[Any, ...]:
-    """Leave out the closures of Gaussian priors, which would keep a model out of pools."""
-    return _unpickle_prior, (prior.__getstate__() | {"_non_uniform_logpdf": None},)
-
-
-copyreg.pickle(Prior, _pickle_prior)
 
 
 def ready_theories(model: Model, component: Theory) -> None:

@@ -7,48 +7,55 @@ from typing import Any
 import numpy as np
 from cobaya import mpi
 from cobaya.theory import Provider, Theory
+from cobaya.tools import resolve_packages_path
 from cobaya.typing import empty_dict, unset_params
 
+from cobaya_shrinkage.analysis.best_fit import Sampled
 from cobaya_shrinkage.analysis.inputs import load_inputs
+from cobaya_shrinkage.analysis.misfit import misfit
 from cobaya_shrinkage.analysis.record import Record
-from cobaya_shrinkage.forms.density import LinearPrior
-from cobaya_shrinkage.likelihoods import boltzmann, chains, fit_check, internals, sample, sources
+from cobaya_shrinkage.estimators import migration
+from cobaya_shrinkage.likelihoods import boltzmann, internals, points, sources
 from cobaya_shrinkage.likelihoods.bao import TheoryRatios
-from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
+from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, method_of
 from cobaya_shrinkage.likelihoods.parameters import default_parameters, follow_narrowed_priors
+from cobaya_shrinkage.likelihoods.reporting import reported
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
 from cobaya_shrinkage.measurement import load_multipoles
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.options import MultipoleFiles
 from cobaya_shrinkage.models.bao import Bao
-from cobaya_shrinkage.models.choices import FIDUCIALS, ModelChoice
-from cobaya_shrinkage.models.galaxies import GalaxyModel, Sample
-from cobaya_shrinkage.models.linear import WithAmplitudes
+from cobaya_shrinkage.models.box import in_a_box
+from cobaya_shrinkage.models.choices import ModelChoice
+from cobaya_shrinkage.models.galaxies import Sample
+from cobaya_shrinkage.models.noise import fitted_shot_noise
 from cobaya_shrinkage.models.protocol import Linearization, Model, Params
-from cobaya_shrinkage.models.source import GalaxyPrediction, Source
+from cobaya_shrinkage.models.source import GalaxyPrediction
+from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
 
 _KAISER_BIAS = (
     "The `kaiser` model is biased on real data: on the mean of the BOSS mocks at k < 0.1, its f is "
     "3.5σ low. It serves to reproduce the paper and to compare estimators; else use `one_loop`."
 )
-# Under the first conventions, the noise priors were those of this shot noise for any sample.
-_FIRST_SHOT_NOISE = 2000.0
 
 
-def _as_meant(options: Mapping[str, Any], conventions: int) -> Mapping[str, Any]:
-    """Return the options without those that did nothing when a chain began."""
-    if conventions == 2 and options["template"] and not options["power_spectrum"]:
-        return {**options, "power_spectrum": "eisenstein_hu"}
-    if conventions == 1 and options["power_spectrum"] != "boltzmann":
-        return {**options, **dict.fromkeys(FIDUCIALS)}
-    return options
+def _sample(options: Mapping[str, Any], measurement: Measurement, export: Record | None) -> Sample:
+    """Return what the linear parameters depend on. A shot noise that nothing states is fitted."""
+    bins, covariance = measurement.spectrum, measurement.covariance
+    noise = options["noise_scale"] or bins.shot_noise
+    if not noise and export is not None:
+        noise = migration.shot_noise_in(export.options)
+        covariance = export.on_bins(measurement.bins, options["covariance"]).estimate.covariance
+    noise = noise or fitted_shot_noise(measurement, covariance)
+    return Sample(np.unique(bins.ell).tolist(), noise, options["tracer"])
 
 
 class Multipoles(ShrinkageLikelihood):
     """Galaxy power-spectrum multipoles from your own files, with a covariance from few mocks."""
 
-    _fiducial_omegam = 0.0  # A preset's own.
+    # A preset's own.
+    _fiducial_omegam: float | None = None
     _fiducial_cosmology: Mapping[str, float] | None = None
 
     @classmethod
@@ -58,20 +65,14 @@ class Multipoles(ShrinkageLikelihood):
         """Add the default priors of the chosen model's parameters."""
         defaults = super().get_modified_defaults(defaults, input_options)
         options = {**cls._own_defaults(), **defaults, **input_options}
-        options["version"] = (internals.resumed_options() or options).get("version")
-        conventions = chains.conventions(options["version"])
 
-        def facts() -> Sample:
+        def sample() -> Sample:
             """Read the files ahead of start-up: sampled linear parameters depend on them."""
-            if conventions == 1:
-                ells = (0, 2, 4) if options["ells"] is None else np.ravel(options["ells"]).tolist()
-                return Sample(ells, _FIRST_SHOT_NOISE)
-            path = internals.packages_path()
-            ahead = cls(options, packages_path=path, initialize=False, standalone=False)
-            ahead._load(ahead._read)
-            return ahead._sample_facts()[0]
+            packages_path = internals.packages_path() or resolve_packages_path()
+            return _sample(options, *cls._read(options, packages_path))
 
-        parameters = default_parameters(_as_meant(options, conventions), facts)
+        earlier = (internals.resumed_options() or {}).get("params")
+        parameters = default_parameters(options, sample, earlier)
         defaults["params"] = parameters | (defaults.get("params") or {})
         return defaults
 
@@ -80,121 +81,100 @@ class Multipoles(ShrinkageLikelihood):
         cosmology = [field.name for field in fields(ModelChoice)]
         return [*super()._option_names(), *files, *cosmology, "box_size"]
 
-    def _preset(self, options: Mapping[str, Any]) -> tuple[Mapping[str, Any], tuple[str, ...]]:
+    @classmethod
+    def _preset(
+        cls, options: Mapping[str, Any], packages_path: str | None
+    ) -> tuple[Mapping[str, Any], tuple[str, ...]]:
         """Return the file options that a preset fills in, and its notes for the log."""
         return {}, ()
 
-    def _read(self, options: Mapping[str, Any]) -> tuple[Measurement, Record | None]:
-        if self._choice.galaxies is not None and (run := internals.model_being_built()) is not None:
-            boltzmann.check_theories(run.theory.values(), self._choice.power_spectrum)
-        filled, notes = self._preset(options)
-        bao = self._predicts_bao() if options["bao"] is None else options["bao"]
+    @classmethod
+    def _read(
+        cls, options: Mapping[str, Any], packages_path: str | None
+    ) -> tuple[Measurement, Record | None]:
+        choice, (filled, notes) = ModelChoice.of(options), cls._preset(options, packages_path)
+        predicts_bao = choice.varies or choice.template is not None
+        bao = predicts_bao if options["bao"] is None else options["bao"]
         measurement, export = load_inputs(
-            {**options, **filled, "bao": bao},
-            self._method,
-            MultipoleFiles,
-            load_multipoles,
-            first_release=self._conventions == 1,
+            {**options, **filled, "bao": bao}, method_of(options), MultipoleFiles, load_multipoles
         )
         if options["bao"] and not measurement.bao:
             raise ValueError("`bao` is true, but the data hold no BAO entries. Remove that line.")
-        if measurement.bao and not self._predicts_bao():
+        if measurement.bao and not predicts_bao:
             raise ValueError(
                 "BAO entries need distances that vary: a `template`, or `power_spectrum: "
                 "boltzmann`. Choose one, or unset `bao`."
             )
         if options["box_size"] is not None:
-            measurement = sample.in_a_box(measurement, options["box_size"])
+            size = validation.number("box_size", options["box_size"], positive=True)
+            measurement = in_a_box(measurement, size)
         if measurement.z is None:
             raise ValueError(
                 "`z` is missing, and the files do not state it. Give the sample's redshift."
             )
         return replace(measurement, notes=(*notes, *measurement.notes)), export
 
-    @property
-    def _choice(self) -> ModelChoice:
-        return ModelChoice.of(_as_meant(self._options, self._conventions))
-
-    def _predicts_bao(self) -> bool:
-        """Return whether the model has distances that vary, to fit BAO entries with."""
-        return self._conventions > 1 and (self._choice.varies or self._choice.template is not None)
-
-    def _sample_facts(self) -> tuple[Sample, str]:
-        """Return the multipoles and the shot noise, with where that comes from."""
-        bins = self.measurement.spectrum
-        earlier = self.version if isinstance(self.version, Mapping) else {}
-        if self._conventions == 1:
-            noise, origin = _FIRST_SHOT_NOISE, "as when this chain began"
-        elif bins.shot_noise:
-            noise, origin = bins.shot_noise, "as stated"
-        else:
-            noise = earlier.get("fitted_shot_noise") or sample.shot_noise_from_scatter(
-                self.measurement, self._export, str(self._options["covariance"])
-            )
-            self._settled["fitted_shot_noise"] = noise
-            origin = "fitted to the scatter; `shot_noise` states it"
-        ells = np.unique(bins.ell).tolist()
-        note = f"The noise terms' priors scale with a shot noise of {noise:.0f} ({origin})."
-        return Sample(ells, noise, self._choice.tracer or "lrg"), note
-
     def _make_model(self) -> Model:
-        choice, window, z = self._choice, self.measurement.window, self.measurement.z
-        choice = replace(choice, **choice.defaults(self._fiducial_cosmology))
+        choice, window, z = (
+            ModelChoice.of(self._options),
+            self.measurement.window,
+            self.measurement.z,
+        )
         assert window is not None
         assert z is not None
-        request = {"k": window.k, "ells": list(window.ells), "z": z}
-        self._needs: dict[str, Any] = {"pk_multipoles": request}
-        self.galaxies: GalaxyModel | None = None
-        self.source: Source | None = None
-        if choice.galaxies is None:
+        if (galaxy_model := choice.galaxies) is None:
+            request = {"k": window.k, "ells": list(window.ells), "z": z}
+            self._needs: dict[str, Any] = {"pk_multipoles": request}
             result = TheoryResult(self, "pk_multipoles", request)
             shape = (len(window.ells), len(window.k))
             return SuppliedModel(result, "The theory's `pk_multipoles`", shape, window.matrix)
 
-        facts, noise_note = self._sample_facts()
-        self.galaxies = galaxies = choice.galaxies(window, facts)
-        notes = [*choice.describe(z), *galaxies.notes, *([noise_note] if galaxies.linear else [])]
-        self._say(notes, [_KAISER_BIAS] if self.model == "kaiser" and not self._synthetic else [])
-        self._say((), choice.cautions(bool(self.measurement.bao)))
-        fiducial, spectrum = choice.fiducial(z, self._fiducial_omegam or None), None
-        if name := choice.spectrum_file:
-            spectrum, digest = mpi.from_root(sample.read_spectrum)(name, self._options)
-            hashes = {**self.measurement.hashes, "power_spectrum": digest}
+        run = internals.model_being_built()
+        theories = () if run is None else run.theory.values()
+        boltzmann.check_theories(theories, choice.power_spectrum)
+        self._resolve(choice.defaults(self._fiducial_cosmology, self._fiducial_omegam))
+        self._resolve({"bao": bool(self.measurement.bao)})
+        choice = ModelChoice.of(self._options)
+        self._facts = _sample(self._options, self.measurement, self._export)
+        galaxies = galaxy_model(window, self._facts)
+        self._say([*choice.describe(z), *galaxies.notes], choice.cautions(self._options["bao"]))
+        if self.model == "kaiser" and not self._synthetic:
+            self._say((), [_KAISER_BIAS])
+        if galaxies.linear:
+            self._settle_noise(self._facts.shot_noise)
+
+        distances = choice.distances(z)
+        spectrum = mpi.from_root(choice.spectrum)(z, self._options["path"])
+        if choice.spectrum_file:
+            hashes = {**self.measurement.hashes, "power_spectrum": spectrum.key}
             self.measurement = replace(self.measurement, hashes=hashes)
             self._say([f"That spectrum has σ8 = {spectrum.sigma8:.4f}, taken as at z = {z:g}."])
-        self.source = sources.choose(self, choice, galaxies, z, fiducial, self._suffix, spectrum)
-        self._say(self.source.notes)
-        if self.source.helpers:  # A resume by prefix hands these back with the helper's share.
+        source = sources.choose(
+            self, theories, choice, galaxies, z, distances, self._suffix, spectrum
+        )
+        self._say(source.notes)
+        if source.helpers:  # A resume by prefix hands these back with the helper's share.
             self.input_params = self.output_params = unset_params
-        self._needs = dict(self.source.requirements)
-        self.predictor = GalaxyPrediction(galaxies, self.source, self._suffix, self._bao(z))
+        self._needs = dict(source.requirements)
+        self.predictor = GalaxyPrediction(galaxies, source, self._suffix, self._bao(choice, z))
         return self.predictor
 
-    def _bao(self, z: float) -> Bao | None:
+    def _settle_noise(self, noise: float) -> None:
+        origin = "`noise_scale`" if self._options["noise_scale"] else "as stated"
+        if not (self._options["noise_scale"] or self.measurement.spectrum.shot_noise):
+            origin = "fitted to the scatter; `shot_noise` states it"
+            self._resolve({"noise_scale": noise})
+        self._say([f"The noise terms' priors scale with a shot noise of {noise:.0f} ({origin})."])
+
+    def _bao(self, choice: ModelChoice, z: float) -> Bao | None:
         if not (entries := self.measurement.bao):
             return None
-        if self._choice.varies:
+        if choice.varies:
             ratios = TheoryRatios(self, entries, z)
             self._needs |= ratios.requirements
             return Bao(entries, ratios)
         self._say(["The BAO entries share qiso and qap: the template must be their fiducial's."])
         return Bao(entries)
-
-    def _linear(self) -> dict[str, LinearPrior]:
-        if self.galaxies is None:
-            return super()._linear()
-        return {
-            name + self._suffix: LinearPrior(line.prior["loc"], line.prior["scale"])
-            for name, line in self.galaxies.linear.items()
-        }
-
-    def _amplitude_names(self) -> list[str]:
-        return super()._amplitude_names() if self.galaxies is None else [*self._linear()]
-
-    def _with_amplitudes(self, others: list[str]) -> Model:
-        if self.galaxies is None:
-            return super()._with_amplitudes(others)
-        return WithAmplitudes(self._model, [*self._linear()], [*self.priors], others)
 
     def _fiducial(self) -> Linearization | None:
         if (predictor := self.predictor) is None:
@@ -204,7 +184,7 @@ class Multipoles(ShrinkageLikelihood):
         return mpi.from_root(sources.stand_in)(predictor, self.measurement)
 
     def _check_fit(self, around: Linearization) -> None:
-        if self.source is not None and self.source.cheap and self.model == "one_loop":
+        if self.predictor is not None and self.predictor.source.cheap and self.model == "one_loop":
             return self.check_fit()
         return super()._check_fit(around)
 
@@ -213,13 +193,14 @@ class Multipoles(ShrinkageLikelihood):
         predictor = self.predictor
         if predictor is None or self.model != "one_loop" or not self._checks("misfit"):
             return
-        with self._reported():
-            tables = None
+        own = {name: Sampled.linear(prior) for name, prior in self.priors.items()}
+        if self.provider is not None:
+            model = self.provider.model
+            own |= points.fixed_parameters(model) | points.sampled_parameters(model)
+        with reported(self.log):
             if point is not None:
                 self.prediction(point)
-                tables = predictor.latest
-            model = None if self.provider is None else self.provider.model
-            problem = fit_check.problem(model, self.analysis, predictor, self.priors, tables)
+            problem = misfit(self.analysis, predictor, own, predictor.latest if point else None)
             # The paper's target is known to be far too small, and has its own warning.
             if problem and self._method.target == "analytical":
                 self._say((), [problem])
@@ -232,11 +213,13 @@ class Multipoles(ShrinkageLikelihood):
 
     def get_helper_theories(self) -> dict[str, Theory]:
         """Give the tables of a varying cosmology a speed block of their own."""
-        return {} if self.source is None else dict(self.source.helpers)
+        return {} if self.predictor is None else dict(self.predictor.source.helpers)
 
     def get_can_support_params(self) -> list[str]:
         """Take all of the model's parameters, also those that a cosmology would give."""
-        return [] if self.predictor is None else [*self._linear(), *self.predictor.parameters]
+        return (
+            [] if self.predictor is None else [*self.predictor.linear, *self.predictor.parameters]
+        )
 
     def _derived_names(self) -> list[str]:
         names = [] if self.predictor is None else ["fsigma8", "qpar", "qper"]
@@ -252,24 +235,20 @@ class Multipoles(ShrinkageLikelihood):
 
     def initialize_with_provider(self, provider: Provider) -> None:
         """Refuse to share biases with another sample by accident, then finish start-up."""
-        for other in provider.model.likelihood.values():
-            twin = (
-                isinstance(other, Multipoles)
-                and other is not self
-                and other._suffix == self._suffix
-            )
-            if twin and "external" not in (self.model, other.model):
-                with self._reported():
-                    raise ValueError(
-                        f"{self} and {other} would share the parameters `b{self._suffix}` and the "
-                        "rest. Give each its own `param_suffix`, such as `_ngc`. To share one on "
-                        "purpose, tie it under `params`: `b_sgc: 'lambda b_ngc: b_ngc'`."
-                    )
-        options = _as_meant(self._options, self._conventions)
-        follow_narrowed_priors(
-            provider.model, default_parameters(options, lambda: self._sample_facts()[0])
-        )
-        if self.source is not None:
-            with self._reported():
-                self.source.connect(provider)
+        if self.predictor is not None:
+            with reported(self.log):
+                for other in provider.model.likelihood.values():
+                    self._refuse_twin(other)
+                defaults = default_parameters(self._options, lambda: self._facts)
+                follow_narrowed_priors(provider.model, defaults)
+                self.predictor.source.connect(provider)
         super().initialize_with_provider(provider)
+
+    def _refuse_twin(self, other: Theory) -> None:
+        built_in = isinstance(other, Multipoles) and other.predictor is not None
+        if built_in and other is not self and other._suffix == self._suffix:
+            raise ValueError(
+                f"{self} and {other} would share the parameters `b{self._suffix}` and the rest. "
+                "Give each its own `param_suffix`, such as `_ngc`. To share one on purpose, tie it "
+                "under `params`: `b_sgc: 'lambda b_ngc: b_ngc'`."
+            )

@@ -7,42 +7,53 @@ from typing import Any
 
 from cobaya.model import Model
 
+from cobaya_shrinkage.models.amplitudes import listed, takes_all
 from cobaya_shrinkage.models.choices import ModelChoice
 from cobaya_shrinkage.models.galaxies import Parameter, Sample
-from cobaya_shrinkage.models.linear import listed, takes_all
 
 
-def _entry(parameter: Parameter, suffix: str) -> dict[str, Any]:
+def _entries(parameters: Mapping[str, Parameter], suffix: str) -> dict[str, Any]:
     tag = suffix.strip("_").replace("_", r"\,")
     return {
-        "prior": dict(parameter.prior),
-        "ref": {"dist": "norm", "loc": parameter.fiducial, "scale": parameter.step},
-        "proposal": parameter.step,
-        "latex": parameter.latex + (rf"^{{\mathrm{{{tag}}}}}" if tag else ""),
+        name + suffix: {
+            "prior": dict(line.prior),
+            "ref": {"dist": "norm", "loc": line.fiducial, "scale": line.step},
+            "proposal": line.step,
+            "latex": line.latex + (rf"^{{\mathrm{{{tag}}}}}" if tag else ""),
+        }
+        for name, line in parameters.items()
     }
 
 
-def default_parameters(options: Mapping[str, Any], sample: Callable[[], Sample]) -> dict[str, Any]:
-    """Return the sampled parameters that the options imply; `sample` may have to read files.
+def default_parameters(
+    options: Mapping[str, Any],
+    sample: Callable[[], Sample],
+    earlier: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Return the sampled parameters that the options imply.
 
-    Options that are wrong imply as little as they can: start-up says what is wrong with them.
+    The linear ones depend on the `sample`, which may have to read files. A chain that is resumed
+    keeps those in its `earlier` parameters. Options that are wrong imply as little as they can:
+    start-up says what is wrong with them.
     """
     suffix = re.sub(r"\W", "", str(options["param_suffix"] or ""))
-    sampled: dict[str, Parameter] = {}
+    entries: dict[str, Any] = {}
     with suppress(ValueError):
-        sampled = ModelChoice(options["model"]).sampled
+        entries = _entries(ModelChoice(options["model"]).sampled, suffix)
         choice = ModelChoice.of(options)
-        sampled = choice.sampled
+        entries = _entries(choice.sampled, suffix)
         if choice.galaxies is not None and not takes_all(options["marginalize"]):
-            linear = choice.galaxies.linear_parameters(sample())
-            kept = listed(options["marginalize"], [name + suffix for name in linear], suffix) or ()
-            sampled |= {name: line for name, line in linear.items() if name + suffix not in kept}
-    return {name + suffix: _entry(line, suffix) for name, line in sampled.items()}
+            facts = sample() if earlier is None else Sample((0, 2, 4), 1.0)
+            linear = _entries(choice.galaxies.linear_parameters(facts), suffix)
+            kept = listed(options["marginalize"], linear, suffix) or ()
+            known = linear if earlier is None else earlier
+            entries |= {name: known[name] for name in linear if name in known and name not in kept}
+    return entries
 
 
 def follow_narrowed_priors(model: Model, defaults: Mapping[str, Any]) -> None:
     """Start from the prior where the user's own prior excludes one of our default `ref`."""
-    refs = {name: entry["ref"] for name, entry in defaults.items() if "ref" in entry}
+    refs = {name: entry["ref"] for name, entry in defaults.items()}
     infos = model.parameterization.sampled_params_info()
     for (name, info), pdf in zip(infos.items(), model.prior.pdf, strict=True):
         if name in refs and info.get("ref") == refs[name] and not pdf.pdf(refs[name]["loc"]):

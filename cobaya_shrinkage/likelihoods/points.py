@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from numbers import Real
 
+import numpy as np
 from cobaya.model import Model
 from cobaya.theory import Theory
 
@@ -23,6 +24,12 @@ def _centre(ref: object, otherwise: float) -> float:
             return (ref["min"] + ref["max"]) / 2
         return float(ref.get("loc", otherwise))
     return float(ref) if isinstance(ref, Real) else otherwise
+
+
+def fixed_parameters(model: Model) -> dict[str, Sampled]:
+    """Describe every fixed parameter of `model`, as a prior of no width."""
+    values = model.parameterization.constant_params()
+    return {name: Sampled(x, x, x, x, 0.0, False, 0.0, np.zeros_like) for name, x in values.items()}
 
 
 def sampled_parameters(model: Model) -> dict[str, Sampled]:

@@ -1,6 +1,7 @@
 """`Multipoles` with its files filled in: the four BOSS DR12 samples, and the demo survey."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,6 @@ from cobaya_shrinkage.datasets import boss, demo
 from cobaya_shrinkage.estimators.table import ESTIMATORS
 from cobaya_shrinkage.likelihoods.multipoles import Multipoles
 from cobaya_shrinkage.measurement.options import MultipoleFiles
-
-# Cobaya checks an installation right after it. Optional files that could not be had then do not
-# fail that check, but the next `cobaya-install` tries them again.
-_TRIED: set[tuple[str, str]] = set()
 
 # BOSS DR12's fiducial cosmology, with Ωm = 0.31 and σ8 = 0.8.
 _BOSS = {"H0": 67.6, "ombh2": 0.022, "omch2": 0.119, "ns": 0.97, "As": 2.05e-9, "mnu": 0.06}
@@ -33,7 +30,10 @@ class Demo(Multipoles):
     _fiducial_omegam = demo.FIDUCIAL_OMEGAM
     _fiducial_cosmology = _DEMO
 
-    def _preset(self, options: Mapping[str, Any]) -> tuple[Mapping[str, Any], tuple[str, ...]]:
+    @classmethod
+    def _preset(
+        cls, options: Mapping[str, Any], packages_path: str | None
+    ) -> tuple[Mapping[str, Any], tuple[str, ...]]:
         return demo.preset(_files(options))
 
 
@@ -44,17 +44,20 @@ class Boss(Multipoles):
     _fiducial_omegam = boss.FIDUCIAL_OMEGAM
     _fiducial_cosmology = _BOSS
 
-    def _preset(self, options: Mapping[str, Any]) -> tuple[Mapping[str, Any], tuple[str, ...]]:
-        command = boss.install_command(self._sample)
-        if not (options["path"] or self.packages_path):
+    @classmethod
+    def _preset(
+        cls, options: Mapping[str, Any], packages_path: str | None
+    ) -> tuple[Mapping[str, Any], tuple[str, ...]]:
+        command = boss.install_command(cls._sample)
+        if not (options["path"] or packages_path):
             raise ValueError(
                 f"The BOSS data are not installed. Run `{command} -p FOLDER`, or set `path` to "
                 "the folder that holds the files."
             )
-        folder = str(options["path"] or self.get_path(self.packages_path))
-        filled, notes = boss.preset(self._sample, folder, _files(options))
+        folder = str(options["path"] or cls.get_path(str(packages_path)))
+        filled, notes = boss.preset(cls._sample, folder, _files(options))
         estimator = options["estimator"]
-        lacking = not filled.get("mocks") and not options["covariance"]
+        lacking = filled.get("mocks") is None and options["covariance"] is None
         if lacking and estimator and ESTIMATORS[estimator].needs_mocks:
             raise ValueError(
                 f"`estimator: {estimator}` needs the mocks themselves, and {folder} holds only "
@@ -69,9 +72,19 @@ class Boss(Multipoles):
 
     @classmethod
     def is_installed(cls, path: str, data: bool = True, **_: Any) -> bool:
-        """Return whether the folder `path` holds the sample, with nothing left to try for."""
-        enough = boss.is_installed if (cls._sample, path) in _TRIED else boss.is_complete
-        return not data or enough(cls._sample, Path(path))
+        """Return whether the folder `path` holds the sample, with nothing left to try for.
+
+        Cobaya also asks this right after an installation. Optional files that could not be had do
+        not fail that one check, for which `install` leaves a mark.
+        """
+        with suppress(OSError):
+            cls._mark(path).unlink()
+            return boss.is_installed(cls._sample, path)
+        return not data or boss.is_complete(cls._sample, path)
+
+    @classmethod
+    def _mark(cls, folder: str | Path) -> Path:
+        return Path(folder, f".{cls._sample}.just_installed")
 
     @classmethod
     def install(
@@ -96,7 +109,8 @@ class Boss(Multipoles):
         except ValueError as error:
             log.error("%s", error)
             return False
-        _TRIED.add((cls._sample, str(folder)))
+        if data and not boss.is_complete(cls._sample, folder):
+            cls._mark(folder).touch()
         for note in notes:
             log.warning("%s", note)
         return True

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from cobaya.log import LoggedError
 
 from cobaya_shrinkage.likelihoods import internals
+from cobaya_shrinkage.support.memory import out_of_memory
 
 
 @contextmanager
@@ -15,10 +16,14 @@ def reported(log: logging.Logger) -> Iterator[None]:
     """Turn the numerics' errors into Cobaya's, which stop a run with no traceback."""
     try:
         yield
-    except ValueError as error:
+    except (ValueError, MemoryError) as error:
         *_, (origin, _) = traceback.walk_tb(error.__traceback__)
-        if not origin.f_globals["__name__"].startswith("cobaya_shrinkage."):
+        if isinstance(error, MemoryError):
+            message = out_of_memory(error)
+        elif origin.f_globals["__name__"].startswith("cobaya_shrinkage."):
+            message = str(error)
+        else:
             raise  # A bug, in the user's model or in ours, needs its traceback.
         if log.isEnabledFor(logging.ERROR):
-            internals.spare_traceback(str(error))
-        raise LoggedError(log, "%s", error) from None
+            internals.spare_traceback(message)
+        raise LoggedError(log, "%s", message) from None

@@ -35,7 +35,6 @@ class _TheoryTemplate(Source):
     ) -> None:
         self._like, self._z, self._build = like, z, build
         self._field = validation.choice("matter_field", choice.matter_field, spectrum.FIELDS)
-        boltzmann.check_theories(theories, "boltzmann")
         code = spectrum.supplier(theories)
         assert code is not None
         spectrum.check_field(code, z, self._field)
@@ -77,16 +76,15 @@ class _TheoryTemplate(Source):
 
 def choose(
     like: Theory,
+    theories: Collection[Theory],
     choice: ModelChoice,
     galaxies: GalaxyModel,
     z: float,
     fiducial: Distances | None,
     suffix: str,
-    from_file: FixedSpectrum | None = None,
+    fixed: FixedSpectrum | None,
 ) -> Source:
-    """Return the source that the options call for."""
-    run = internals.model_being_built()
-    theories = () if run is None else run.theory.values()
+    """Return the source that the options call for; `fixed` is the spectrum, if no theory's."""
     if choice.varies:
         assert fiducial is not None
         if set(galaxies.slow) - {"f"}:
@@ -98,11 +96,9 @@ def choose(
         return boltzmann.source(name, galaxies, z, fiducial, suffix, theories, field)
     kind = FixedSource if choice.template is None else partial(TemplateSource, choice.template)
     build = partial(kind, galaxies, fiducial=fiducial, suffix=suffix)
-    if choice.power_spectrum == "boltzmann":
+    if fixed is None:
         return _TheoryTemplate(like, choice, z, theories, build)
-    if (cosmology := choice.fiducial_cosmology) is not None:
-        return mpi.from_root(lambda: build(FixedSpectrum.camb(cosmology, z)))()
-    return mpi.from_root(lambda: build(from_file or FixedSpectrum.eisenstein_hu(z)))()
+    return mpi.from_root(lambda: build(fixed))()
 
 
 def stand_in(predictor: GalaxyPrediction, measurement: Measurement) -> Linearization:

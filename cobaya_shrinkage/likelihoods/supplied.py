@@ -6,11 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from cobaya.model import Model
 from cobaya.theory import Theory
 from numpy.typing import NDArray
 
+from cobaya_shrinkage.forms.density import LinearPrior
+from cobaya_shrinkage.likelihoods import internals, points
 from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.support.arrays import Array
+
+# Well above rounding, and well below any share of a template that a model could mean to hold.
+_TOLERANCE = 1e-6
 
 
 def _taken(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,9 +72,9 @@ class SuppliedModel:
         self._reading = reading
         self._source, self._what, self._shape, self._selection = source, what, shape, selection
         self._function: Callable[..., Any] | None = None
-        self.linear: tuple[str, ...] | None = None
+        self.linear: Mapping[str, LinearPrior] = {}
         self._names: list[str] = []
-        self._weights = np.eye(1)
+        self._weights = np.eye(0)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_function": None}
@@ -101,9 +107,10 @@ class SuppliedModel:
         templates: Mapping[str, Any] = {}
         if isinstance(vector, tuple) and len(vector) == 2 and isinstance(vector[1], Mapping):
             vector, templates = vector
-        if self.linear is None:
-            self.linear, self._weights = tuple(templates), np.eye(1 + len(templates))
-        if templates.keys() != set(self.linear):
+        if not self._weights.size:
+            self.linear = dict.fromkeys(templates, LinearPrior())
+            self._weights = np.eye(1 + len(templates))
+        if templates.keys() != self.linear.keys():
             raise ValueError(
                 f"{self._what} must give the same templates at every point: first it gave "
                 f"{list(self.linear)}, now {list(templates)}."
@@ -124,3 +131,34 @@ class SuppliedModel:
     def _point(self, params: Params) -> Params:
         source = self._source
         return source.component.provider.params if isinstance(source, TheoryResult) else params
+
+
+def is_applied(
+    model: Model, component: Theory, rows: Callable[[Params], Array], name: str, row: int
+) -> bool:
+    """Return whether a theory has already added `name` times its template, which is in `row`.
+
+    The rule: the model at amplitude c is the model at zero, plus c times the template. So
+    `model_vector` is called with zero. A theory's input is not ours to set, so this checks its
+    result, which `rows` gives at a point of the run.
+    """
+    if not any(name in theory.input_params for theory in internals.upstream(model, component)):
+        return False
+    # A template may vanish at round values, such as a `ref` of zero.
+    lines = points.sampled_parameters(model)
+    beside = {n: float(np.dot(line.bracket(line.start), (0.14, 0.86))) for n, line in lines.items()}
+    without, with_one = (rows({**beside, name: value}) for value in (0.0, 1.0))
+    template, change = without[row], with_one[0] - without[0]
+    if not template.any():
+        raise ValueError(
+            f"The template `{name}` is zero around the start, so start-up cannot check whether "
+            "your theory applies it. Apply it in the theory, and return no template for it."
+        )
+    slack = _TOLERANCE * np.abs(template).max() + 1e-14 * np.abs(without[0])
+    for share in (True, False):
+        if (np.abs(change - share * template) <= slack).all():
+            return share
+    raise ValueError(
+        f"Your model depends on `{name}`, but not as `{name}` times its template. Make the two "
+        "agree, or return no template of that name."
+    )

@@ -1,11 +1,12 @@
 """The average of a model over a periodic box's own modes, as a window."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from cobaya_shrinkage.measurement.measurement import Window
+from cobaya_shrinkage.measurement.measurement import Measurement, Window
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 _ELLS = (0, 2, 4)
@@ -93,3 +94,18 @@ def box_window(k: Array, edges: Array, ell: IntArray, box_size: float) -> Window
             matrix[row, place] = (2 * own + 1) * (even @ moments[: len(even)]) * inside[row]
     matrix /= (inside @ moments[0])[:, None, None]
     return Window(matrix.reshape(len(k), -1), nodes, _ELLS)
+
+
+def in_a_box(measurement: Measurement, box_size: float) -> Measurement:
+    """Return the measurement with the average over a periodic box's modes as its window."""
+    window, bins = measurement.window, measurement.spectrum
+    assert window is not None
+    if window.given or window.edges is None:
+        raise ValueError(
+            "A periodic box has no survey window, so `box_size` takes its place. Unset one of "
+            "them; `window: false` switches off a preset's."
+        )
+    box = box_window(bins.k, window.edges, bins.ell, box_size)
+    box = replace(box, matrix=np.pad(box.matrix, [(0, len(measurement.bao)), (0, 0)]))
+    note = f"`box_size`: the model is averaged over the modes of a box of {box_size:g} Mpc/h."
+    return replace(measurement, window=box, notes=(*measurement.notes, note))

@@ -9,12 +9,19 @@ from typing import Any, Self
 from cobaya_shrinkage.models.cosmology import Distances
 from cobaya_shrinkage.models.fiducial import EXAMPLE, checked_cosmology
 from cobaya_shrinkage.models.galaxies import TRACERS, GalaxyModel, Parameter
-from cobaya_shrinkage.models.table import GALAXY_MODELS
+from cobaya_shrinkage.models.kaiser import Kaiser, PhysicalKaiser
+from cobaya_shrinkage.models.one_loop import OneLoop, PhysicalOneLoop
+from cobaya_shrinkage.models.spectra import FixedSpectrum
 from cobaya_shrinkage.models.template import TEMPLATES
 from cobaya_shrinkage.support import validation
 
+# The built-in galaxy models, by their names in `model` and in `prior_basis`.
+GALAXY_MODELS: dict[str, dict[str, type[GalaxyModel]]] = {
+    "one_loop": {"standard": OneLoop, "physical": PhysicalOneLoop},
+    "kaiser": {"standard": Kaiser, "physical": PhysicalKaiser},
+}
 _SPECTRA = ("eisenstein_hu", "fiducial", "boltzmann")
-FIDUCIALS = ("fiducial_omegam", "fiducial_dm", "fiducial_hubble")
+_FIDUCIALS = ("fiducial_omegam", "fiducial_dm", "fiducial_hubble")
 _LARGEST_Z = 20.0
 
 
@@ -28,6 +35,7 @@ class ModelChoice:
     template: str | None = None
     prior_basis: str = "standard"
     tracer: str | None = None
+    noise_scale: float | None = None
     fiducial_cosmology: Mapping[str, Any] | None = None
     fiducial_omegam: float | None = None
     fiducial_dm: float | None = None
@@ -57,6 +65,8 @@ class ModelChoice:
             validation.choice("tracer", self.tracer, TRACERS)
         if (self.model, self.prior_basis) != ("one_loop", "physical"):
             self._refuse(["tracer"], "Only `one_loop` under `prior_basis: physical` has a tracer")
+        if self.model != "one_loop":
+            self._refuse(["noise_scale"], "Only `one_loop` has noise terms")
         if self.power_spectrum != "boltzmann":
             self._refuse(["matter_field"], "Only `power_spectrum: boltzmann` has several fields")
         if self.power_spectrum not in (None, "fiducial"):
@@ -64,8 +74,8 @@ class ModelChoice:
         if self.fiducial_cosmology is not None:
             checked_cosmology(self.fiducial_cosmology)
         if self.spectrum_file:
-            self._refuse(FIDUCIALS, "A spectrum from a file has no distances to distort it by")
-        for name in FIDUCIALS:
+            self._refuse(_FIDUCIALS, "A spectrum from a file has no distances to distort it by")
+        for name in (*_FIDUCIALS, "noise_scale"):
             if getattr(self, name) is not None:
                 validation.number(name, getattr(self, name), positive=True)
         if (self.fiducial_omegam or 0) > 1:
@@ -78,8 +88,8 @@ class ModelChoice:
             if item.name in names and getattr(self, item.name) != item.default:
                 raise ValueError(f"{reason}. Unset `{item.name}`.")
 
-    def defaults(self, cosmology: Mapping[str, Any] | None) -> dict[str, Any]:
-        """Return what the options stand for where they are null. A preset has a `cosmology`."""
+    def defaults(self, cosmology: Mapping[str, Any] | None, omegam: float | None) -> dict[str, Any]:
+        """Return what the options stand for if they are null. A preset states the arguments."""
         if self.galaxies is None:
             return {}
         usual = "fiducial" if self.template or self.fiducial_cosmology else "eisenstein_hu"
@@ -92,7 +102,11 @@ class ModelChoice:
                     "give a file as `power_spectrum`, or `power_spectrum: eisenstein_hu`, which "
                     "lowers qiso by 2%."
                 )
-            found["fiducial_cosmology"] = dict(self.fiducial_cosmology or cosmology or {})
+            found["fiducial_cosmology"] = dict(cosmology or {})
+        if self.varies and not self.fiducial_dm and omegam:
+            found["fiducial_omegam"] = omegam
+        if (self.model, self.prior_basis) == ("one_loop", "physical"):
+            found["tracer"] = "lrg"
         return found
 
     @property
@@ -117,10 +131,17 @@ class ModelChoice:
         lines = {name: line for name, line in own.items() if not (self.varies and name == "f")}
         return lines | dict(TEMPLATES.get(str(self.template), {}))
 
-    def fiducial(self, z: float, preset_omegam: float | None) -> Distances | None:
+    def spectrum(self, z: float, folder: str | None) -> FixedSpectrum | None:
+        """Return the linear spectrum, unless it is the theory's. A file lies in `folder`."""
+        if self.spectrum_file:
+            return FixedSpectrum.read(self.spectrum_file, folder)
+        if self.fiducial_cosmology:
+            return FixedSpectrum.camb(self.fiducial_cosmology, z)
+        return None if self.power_spectrum == "boltzmann" else FixedSpectrum.eisenstein_hu(z)
+
+    def distances(self, z: float) -> Distances | None:
         """Return the distances that the measurement assumed, where they are given or needed."""
-        transverse, hubble = self.fiducial_dm, self.fiducial_hubble
-        omegam = self.fiducial_omegam or (preset_omegam if self.varies else None)
+        omegam, transverse, hubble = self.fiducial_omegam, self.fiducial_dm, self.fiducial_hubble
         if not (omegam or transverse or hubble or self.power_spectrum in ("fiducial", "boltzmann")):
             return None
         if not 0 < z <= _LARGEST_Z:
@@ -168,7 +189,7 @@ class ModelChoice:
         }.get(str(self.power_spectrum), f"the spectrum in {self.spectrum_file}")
         lines = [f"Model: {self.model} at z = {z:g}, on {spectrum}."]
         if self.prior_basis == "physical":
-            tracer = f", for `tracer: {self.tracer or 'lrg'}`" if self.model == "one_loop" else ""
+            tracer = f", for `tracer: {self.tracer}`" if self.tracer else ""
             lines.append(f"The parameters are those of the physical basis{tracer}.")
         if self.template:
             lines.append(

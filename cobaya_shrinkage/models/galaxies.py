@@ -61,13 +61,13 @@ class Sample:
         The multipoles that are fitted.
     shot_noise : float
         In (Mpc/h)³.
-    tracer : str
-        One of `TRACERS`.
+    tracer : str or None
+        One of `TRACERS`, for a model that has one.
     """
 
     ells: Sequence[int]
     shot_noise: float
-    tracer: str = "lrg"
+    tracer: str | None = None
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cobaya_shrinkage.statistics import MultipoleBins
+from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.support.arrays import Array
 
 # The noise is sought within these factors of the monopole's least and greatest values. Outside
@@ -10,12 +10,19 @@ from cobaya_shrinkage.support.arrays import Array
 _RANGE = (0.1, 10.0)
 
 
-def fitted_shot_noise(power: Array, variance: Array, bins: MultipoleBins) -> float:
+def fitted_shot_noise(measurement: Measurement, covariance: Array | None) -> float:
     """Return the N for which the monopole's variance best follows (P₀ + N)² over the modes.
 
     Only the shape in k counts, since the survey's volume is unknown. Where the monopole shows
-    no shape, the power's own typical size stands in.
+    no shape, the power's own typical size stands in. The variance is that of the mocks, or else
+    of the `covariance`.
     """
+    bins = measurement.spectrum
+    power, variance = measurement.data[: len(bins)], np.zeros(len(bins))
+    if measurement.mocks is not None:
+        variance = measurement.mocks.var(axis=0)
+    elif covariance is not None:
+        variance = np.diag(covariance)
     columns = np.flatnonzero(bins.ell == 0)
     if columns.size < 3 or not power[columns].all() or not (variance > 0).all():
         return float(np.median(np.abs(power))) or 1.0

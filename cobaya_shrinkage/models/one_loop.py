@@ -123,7 +123,7 @@ class PhysicalOneLoop(OneLoop):
 
     def __init__(self, window: Window, sample: Sample) -> None:
         super().__init__(window, sample)
-        satellites, dispersion = TRACERS[sample.tracer]
+        satellites, dispersion = TRACERS[str(sample.tracer)]
         # The parameters are n counterterms and n noise terms. The tables have n + 1 and n.
         n = len(self.linear) // 2
         units = sample.shot_noise * np.array([1, *satellites * dispersion ** np.array([2, 4])])

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from cobaya_shrinkage.forms.density import LinearPrior
 from cobaya_shrinkage.support.arrays import Array
 
 Params = Mapping[str, float]
@@ -16,7 +17,13 @@ class TheoryError(ValueError):
 
 
 class Model(Protocol):
-    """A prediction for the kept columns: a vector, plus templates that enter linearly."""
+    """A prediction for the kept columns: a vector, plus templates that enter linearly.
+
+    `linear` has each template's default prior, in the order of their rows. A user's model knows
+    them only once it has run.
+    """
+
+    linear: Mapping[str, LinearPrior]
 
     def expand(self, params: Params) -> tuple[Array, Array]:
         """Return `weights`, of shape (1 + q, terms), and `basis`, of shape (terms, d).

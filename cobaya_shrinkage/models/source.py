@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cobaya_shrinkage.forms.density import LinearPrior
 from cobaya_shrinkage.models.bao import Bao
 from cobaya_shrinkage.models.galaxies import GalaxyModel, Parameter
 from cobaya_shrinkage.models.protocol import Linearization, Params, linearize
@@ -82,6 +83,10 @@ class GalaxyPrediction:
         self.parameters = {
             name + suffix: line
             for name, line in {**galaxies.parameters, **source.parameters}.items()
+        }
+        self.linear: Mapping[str, LinearPrior] = {
+            name + suffix: LinearPrior(line.prior["loc"], line.prior["scale"])
+            for name, line in galaxies.linear.items()
         }
         self._arguments = itemgetter(*(name + suffix for name in galaxies.arguments))
 

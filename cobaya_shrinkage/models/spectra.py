@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from cobaya_shrinkage.models import eisenstein_hu
 from cobaya_shrinkage.models.cosmology import SIGMA8_K, Cosmology, Distances, sigma8_squared
 from cobaya_shrinkage.models.fiducial import TEMPLATE_K, solve
+from cobaya_shrinkage.readers.curves import read_curve
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 
@@ -44,7 +46,7 @@ class FixedSpectrum:
     distances : Distances or None
         Those of its cosmology, where that is known.
     key : str
-        Identifies it in the cache.
+        Identifies it in the cache. For a file, it is the hash of its content.
     """
 
     power: Callable[[Array], Array]
@@ -68,6 +70,12 @@ class FixedSpectrum:
         solved = cache.cached(key, lambda: solve(cosmology, z))
         distances = Distances(*solved["distances"].tolist())
         return cls.tabulated(TEMPLATE_K, solved["power"], "CAMB's spectrum", distances)
+
+    @classmethod
+    def read(cls, name: str, folder: str | None) -> Self:
+        """Return the spectrum in a file, whose `name` starts in `folder`."""
+        k, power, digest = read_curve(name, Path(folder).expanduser() if folder else None)
+        return replace(cls.tabulated(k, power, f"The `power_spectrum` {name}"), key=digest)
 
     @classmethod
     def tabulated(

@@ -59,7 +59,7 @@ def test_scale_and_added_covariance_travel_with_it_once(form, tmp_path):
         "covariance_add",
     ]
     assert (header["format_version"], set(header["hashes"])) == (
-        2,
+        3,
         {"data", "mocks", "covariance_add"},
     )
 
@@ -128,7 +128,7 @@ def test_a_truncated_export_is_refused(exported, tmp_path, which, share):
 
 def test_a_later_format_is_refused(exported, tmp_path):
     path = tmp_path / "later.txt"
-    path.write_text(exported[1].read_text().replace("format_version: 2", "format_version: 3"))
+    path.write_text(exported[1].read_text().replace("format_version: 3", "format_version: 4"))
     with pytest.raises(ValueError, match="Upgrade"):
         read_record(path)
 

@@ -1,14 +1,12 @@
 """`Estimate.save` and `Estimate.load`, and how a stored estimate finds the data's bins."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from cobaya_shrinkage import Bins, Estimate, JointBins, MultipoleBins, TriangleBins, estimate
 from cobaya_shrinkage.analysis.analysis import analyse
-from cobaya_shrinkage.analysis.method import Method
 from cobaya_shrinkage.analysis.record import read_record
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.measurement import Measurement
 
 MOCKS = 5 + np.random.default_rng(0).standard_normal((20, 6))
@@ -49,14 +47,12 @@ def test_an_estimate_with_no_bins_fits_only_as_many_columns(tmp_path):
         record.on_bins(TRIANGLES, "")
 
 
-def test_a_chain_resumes_unguarded_but_never_on_reordered_columns():
+def test_a_chain_resumes_unguarded():
     broken = np.vstack([MOCKS, 100 * MOCKS[0]])
     bins = Bins(np.arange(6))
     measurement = Measurement(np.zeros(6), bins, broken, np.arange(21))
     finished = estimate(broken, "sample", bins=bins, allow="outliers")
     assert analyse(measurement, Method("sample"), finished=finished).estimate is finished
-    with pytest.raises(ValueError, match="Cannot resume"):
-        analyse(replace(measurement, bins=Bins(bins.x[::-1])), Method("sample"), finished=finished)
 
 
 def test_what_is_not_an_estimate_is_refused(tmp_path):

@@ -12,13 +12,14 @@ import numpy as np
 import pytest
 from cobaya import load_samples
 from cobaya.log import LoggedError
+from cobaya.model import get_model
 from cobaya.post import post
 from cobaya.run import run
 from cobaya.yaml import yaml_dump_file, yaml_load_file
 from runs import PLANCK, ROOT, command, info_of, loglike, model_of, moments, only, write_multipoles
 from scipy import special
 
-from cobaya_shrinkage import compare
+from cobaya_shrinkage import Demo, Estimate, compare
 from cobaya_shrinkage.analysis.record import read_record, write_record
 
 NAME = "cobaya_shrinkage.Multipoles"
@@ -113,6 +114,20 @@ def test_a_resume_with_another_estimate_or_target_is_refused(tmp_path):
     )
     with pytest.raises(LoggedError, match="estimate has changed"):
         run(info, resume=True)
+
+
+def test_a_chain_keeps_the_defaults_that_it_resolved(tmp_path, monkeypatch):
+    info = info_of("Demo", template="standard", estimator="sample")
+    info |= {"sampler": {"mcmc": {"max_samples": 5}}, "output": str(tmp_path / "chain")}
+    point = [2, 0.7, 1, 1]
+    before = loglike(run(info)[1].model, point)
+    resolved = Estimate.load(tmp_path / "chain.Demo.estimate.npz").origin["resolved"]
+    assert (resolved["power_spectrum"], resolved["fiducial_cosmology"]["H0"]) == ("fiducial", 67.74)
+    monkeypatch.setattr(Demo, "_fiducial_cosmology", PLANCK | {"H0": 60})
+    assert abs(loglike(get_model({"likelihood": info["likelihood"]}), point) - before) > 1
+    assert loglike(run(info, resume=True)[1].model, point) == before
+    (tmp_path / "chain.Demo.estimate.npz").unlink()
+    assert loglike(run(info, resume=True)[1].model, point) == before
 
 
 def test_a_killed_run_resumes_from_the_command_line(tmp_path):

@@ -222,7 +222,7 @@ def test_n_parameters_overrides_the_count():
         ({"target": "gausian"}, "or give a covariance file.*Did you mean `gaussian`"),
         ({"target": "absent.txt"}, "absent.txt"),
         ({"model": "linear"}, "Choose from one_loop, kaiser, external"),
-        ({"power_spectrum": "camb"}, "Choose from eisenstein_hu, boltzmann"),
+        ({"power_spectrum": "camb"}, "Choose from eisenstein_hu, fiducial, boltzmann"),
         ({"covariance_scale": True}, "finite number"),
         ({"covariance_scale": 0}, "above zero"),
         ({"normalize": "no"}, "true or false"),
@@ -272,7 +272,9 @@ def test_the_doc_and_bib_commands(tmp_path):
 
 @pytest.mark.parametrize("name", ["kaiser", "one_loop"])
 def test_the_model_can_be_pickled(name):
-    model = model_of("Demo", model=name, n_mocks=24)
+    # Cobaya's own Gaussian priors cannot.
+    uniform = {key: {"prior": {"min": -5, "max": 5}} for key in ("b2", "bs") if name != "kaiser"}
+    model = model_of("Demo", uniform, model=name, n_mocks=24)
     point = model.prior.reference(random_state=np.random.default_rng(0))
     assert pickle.loads(pickle.dumps(model)).logpost(point) == model.logpost(point)
 

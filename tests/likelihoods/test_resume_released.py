@@ -16,8 +16,10 @@ from cobaya.run import run
 from runs import loglike, model_of, only
 
 from cobaya_shrinkage import Estimate
+from cobaya_shrinkage.estimators import migration
 
-DEMO = "cobaya_shrinkage.Demo"
+DEMO, MULTIPOLES = "cobaya_shrinkage.Demo", "cobaya_shrinkage.Multipoles"
+SIGNALS = "signals.Signals"
 
 
 @pytest.fixture
@@ -26,10 +28,18 @@ def stored(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def resume(source, length, options=None, **flags):
+def resume(source, length, options=None, name=DEMO, **flags):
     override = {"sampler": {"mcmc": {"max_samples": length}}}
-    override |= {"likelihood": {DEMO: options}} if options else {}
+    override |= {"likelihood": {name: options}} if options else {}
     return run(source, resume=True, override=override, **flags)[1].model
+
+
+def assert_one_posterior(name, model, length):
+    (chain,) = load_samples(name)
+    assert len(chain) == length
+    names = list(model.parameterization.sampled_params())
+    found = [-model.logpost(row) for row in chain[names].to_numpy()]
+    np.testing.assert_allclose(found, chain["minuslogpost"], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["kaiser", "one_loop", "plain", "template", "emulated"])
@@ -41,11 +51,50 @@ def test_old_and_new_rows_follow_one_posterior(name, endings, stored):
         model = resume(name + ending, length)
     assert np.array_equal(only(model).estimate.covariance, estimate.covariance)
     assert Path(f"{name}.1.txt").read_bytes().startswith(before)
-    (chain,) = load_samples(name)
-    assert len(chain) == 20
-    names = list(model.parameterization.sampled_params())
-    found = [-model.logpost(row) for row in chain[names].to_numpy()]
-    np.testing.assert_allclose(found, chain["minuslogpost"], atol=1e-4)
+    assert_one_posterior(name, model, 20)
+
+
+@pytest.mark.parametrize("name", ["one_loop", "template"])
+def test_a_chain_is_migrated_only_once(name, stored, monkeypatch):
+    (record,) = Path().glob(f"{name}.*.estimate.npz")
+    old = Estimate.load(record)
+    assert old.origin["options"]["power_spectrum"] == "eisenstein_hu"
+    resume(name, 14)
+    old.save(record)
+    monkeypatch.delattr(migration, "_resolved")
+    assert_one_posterior(name, resume(f"{name}.yaml", 16), 16)
+
+
+def test_an_added_columns_line_must_read_what_the_chain_read(stored):
+    name, likelihood, right, wrong = "named", SIGNALS, ["x", "near", "far"], ["x", "far", "near"]
+    before = Path(f"{name}.1.txt").read_bytes()
+    for _ in range(2):
+        with pytest.raises(LoggedError, match=r"Cannot resume.*`columns`"):
+            resume(f"{name}.yaml", 14, {"columns": wrong}, likelihood)
+    assert Path(f"{name}.1.txt").read_bytes() == before
+    resume(f"{name}.yaml", 14, {"columns": right}, likelihood)
+    assert_one_posterior(name, resume(name, 16), 16)
+    with pytest.raises(LoggedError, match=r"Cannot resume.*`columns`"):
+        resume(f"{name}.yaml", 18, {"columns": wrong}, likelihood)
+
+
+def test_a_table_that_is_now_refused_gets_the_line_to_add(stored):
+    with pytest.raises(LoggedError, match=r"columns: \[k, P0, P2\]"):
+        resume("bare.yaml", 14)
+    resume("bare.yaml", 14, {"columns": ["k", "P0", "P2"]}, MULTIPOLES)
+    assert_one_posterior("bare", resume("bare", 16), 16)
+
+
+def test_a_chain_whose_rows_had_a_template_twice_is_refused(stored):
+    with pytest.raises(LoggedError, match="a row of this chain has ln L"):
+        resume("doubled.yaml", 14, {"columns": ["x", "near", "far"]}, SIGNALS)
+
+
+def test_a_later_releases_chain_is_refused(stored):
+    path = Path("template.updated.yaml")
+    path.write_text(path.read_text().replace("conventions: 2", "format_version: 99"))
+    with pytest.raises(LoggedError, match="Upgrade the package"):
+        resume("template.yaml", 14)
 
 
 def test_a_new_chain_with_those_options_has_another_posterior(stored):

@@ -1,7 +1,9 @@
 """Wrong answers that a run could give in silence: each now comes out right, or stops."""
 
+import copyreg
 import pickle
 
+import cloudpickle
 import numpy as np
 import pytest
 from cobaya.log import LoggedError
@@ -220,15 +222,16 @@ def test_two_demo_surveys_run_with_a_warning():
     )
 
 
-def test_the_priors_of_a_run_are_left_alone_and_still_pickle():
-    info = info_of(
-        "Demo", {"x": {"prior": {"dist": "norm", "loc": 1, "scale": 2}}}, estimator="sample"
-    )
-    info["likelihood"]["one"] = None
-    model = get_model(info)
-    assert [pdf.__module__ for pdf in model.prior._non_uniform_logpdf] == ["cobaya.tools"]
-    point = POINT | {"x": 0.3}
-    assert pickle.loads(pickle.dumps(model)).logpost(point) == model.logpost(point)
+def test_a_model_with_gaussian_priors_goes_to_other_processes_by_cloudpickle():
+    model, point = model_of("Demo", **LOOPS), POINT | {"b2": 0.3, "bs": 0.1}
+    assert pickle.loads(cloudpickle.dumps(model)).logpost(point) == model.logpost(point)
+    assert type(model.prior) not in copyreg.dispatch_table
+
+
+def test_a_lack_of_memory_is_a_stop_with_the_way_out(monkeypatch):
+    monkeypatch.setattr("cobaya_shrinkage.likelihoods.base.analyse", lambda *_: np.empty(2**57))
+    with pytest.raises(LoggedError, match=r"not enough memory.*cut or rebin"):
+        model_of("Demo", estimator="qis")
 
 
 def test_a_rename_inside_cobaya_stops_the_run(tmp_path, monkeypatch):

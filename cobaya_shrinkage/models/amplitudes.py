@@ -89,10 +89,8 @@ class WithAmplitudes:
     Parameters
     ----------
     model : Model
-    linear : sequence of str
-        The names of all its templates.
     marginalized, valued : sequence of str
-        Those to keep, and those to add to the vector at their parameters' values.
+        The templates to keep, and those to add to the vector at their parameters' values.
     lookup : callable, optional
         For a user's model: gives the values of a list of parameters. The model itself then sees
         zero for each of `valued`, so that it counts once whether or not the model applies it.
@@ -101,12 +99,12 @@ class WithAmplitudes:
     def __init__(
         self,
         model: Model,
-        linear: Sequence[str],
         marginalized: Sequence[str],
         valued: Sequence[str],
         lookup: Callable[[Sequence[str]], Sequence[float]] | None = None,
     ) -> None:
         self._model, self._valued, self._lookup = model, valued, lookup
+        linear = list(model.linear)
         self._kept = [0, *(1 + linear.index(name) for name in marginalized)]
         self._added = [1 + linear.index(name) for name in valued]
 

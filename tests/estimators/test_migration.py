@@ -4,37 +4,50 @@ import numpy as np
 import pytest
 from measurement.test_likelihood_files import SMOOTH, TEMPLATES
 from measurement.test_statistics import SIDES
-from measurement.toy import COVARIANCE, DATA, FLAT, K, likelihood_file, save, table
+from measurement.toy import COVARIANCE, DATA, FLAT, K, likelihood_file, save
 from numpy.testing import assert_array_equal
 
 from cobaya_shrinkage.analysis import inputs
-from cobaya_shrinkage.analysis.method import Method
 from cobaya_shrinkage.analysis.record import Record
-from cobaya_shrinkage.estimators import Estimate
+from cobaya_shrinkage.estimators import Estimate, migration
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.measurement import MultipoleFiles, VectorFiles, load_multipoles, load_vector
 from cobaya_shrinkage.statistics import Bins
 
 MULTIPOLES, VECTOR = (MultipoleFiles, load_multipoles), (VectorFiles, load_vector)
 
 
-def resumed(folder, kind, **options):
-    return inputs.load_inputs({"path": folder, **options}, Method(), *kind, first_release=True)[0]
+def resumed(folder, kind, hashed, **given):
+    """Read files with the options that a chain of 0.1 resolves to."""
+    options = dict.fromkeys(["covariance", "mocks"]) | {"path": folder} | given
+    if kind is MULTIPOLES:
+        options |= {"model": "one_loop", "power_spectrum": None}
+    chain = {"cobaya_shrinkage": "0.1.0", "inputs": dict.fromkeys(hashed, "")}
+    resolved = migration.upgraded_fingerprint(chain, options)["resolved"]
+    return inputs.load_inputs(options | resolved, Method(), *kind)[0]
 
 
 def test_a_likelihood_file_is_corrected_and_has_no_templates(tmp_path):
-    found = resumed(tmp_path, MULTIPOLES, data=likelihood_file(tmp_path, "l.h5", SMOOTH, TEMPLATES))
+    name = likelihood_file(tmp_path, "l.h5", SMOOTH, TEMPLATES)
+    found = resumed(tmp_path, MULTIPOLES, ["data"], data=name)
     assert (found.covariance_n_mocks, found.added) == (np.inf, None)
 
 
-@pytest.mark.parametrize("kind", [MULTIPOLES, VECTOR])
-def test_a_table_needs_no_header(tmp_path, kind):
-    data, mocks = save(tmp_path, "d.txt", table(header="")), save(tmp_path, "m.npy", FLAT)
-    assert_array_equal(resumed(tmp_path, kind, data=data, mocks=mocks).data, DATA.ravel())
+@pytest.mark.parametrize(
+    ("covariance", "corrected"),
+    [("l.h5", True), (None, False), ("e.npz", False)],
+)
+def test_a_presets_covariance_and_an_export_keep_their_counts(covariance, corrected):
+    chain = {"inputs": {"data": "", "covariance": ""}}
+    resolved = migration.upgraded_fingerprint(chain, {"covariance": covariance})["resolved"]
+    assert ("covariance_n_mocks" in resolved) == corrected
 
 
 def test_triangles_are_cut_by_their_index(tmp_path):
     name = save(tmp_path, "b.npz", data=DATA[0], mocks=FLAT[:, :12], x=range(12), triangles=SIDES)
-    assert len(resumed(tmp_path, VECTOR, data=name, mocks=name, xmax=4).data) == 5
+    assert (
+        len(resumed(tmp_path, VECTOR, ["data", "mocks"], data=name, mocks=name, xmax=4).data) == 5
+    )
 
 
 @pytest.mark.parametrize(
