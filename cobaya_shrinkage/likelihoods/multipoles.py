@@ -16,7 +16,6 @@ from cobaya_shrinkage.analysis.misfit import misfit
 from cobaya_shrinkage.analysis.record import Record
 from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.likelihoods import boltzmann, internals, points, sources
-from cobaya_shrinkage.likelihoods.bao import TheoryRatios
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, method_of
 from cobaya_shrinkage.likelihoods.parameters import default_parameters, follow_narrowed_priors
 from cobaya_shrinkage.likelihoods.reporting import reported
@@ -170,9 +169,10 @@ class Multipoles(ShrinkageLikelihood):
         if not (entries := self.measurement.bao):
             return None
         if choice.varies:
-            ratios = TheoryRatios(self, entries, z)
-            self._needs |= ratios.requirements
-            return Bao(entries, ratios)
+            redshifts = [entry.z or z for entry in entries]
+            distances = sources.BaoDistances(self, redshifts)
+            self._needs |= distances.requirements
+            return Bao(entries, distances, redshifts)
         self._say(["The BAO entries share qiso and qap: the template must be their fiducial's."])
         return Bao(entries)
 

@@ -1,6 +1,6 @@
 """The choice of a source of tables, from the options and the run's theories."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from cobaya_shrinkage.likelihoods import boltzmann, internals, points, spectrum
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.models.bao import Bao
 from cobaya_shrinkage.models.choices import ModelChoice
-from cobaya_shrinkage.models.cosmology import Distances
+from cobaya_shrinkage.models.cosmology import SPEED_OF_LIGHT, Distances
 from cobaya_shrinkage.models.fiducial import TEMPLATE_K
 from cobaya_shrinkage.models.fixed import FixedSource
 from cobaya_shrinkage.models.galaxies import GalaxyModel
@@ -20,6 +20,7 @@ from cobaya_shrinkage.models.source import GalaxyPrediction, Source, Tables
 from cobaya_shrinkage.models.spectra import FixedSpectrum
 from cobaya_shrinkage.models.template import TEMPLATES, TemplateSource
 from cobaya_shrinkage.support import validation
+from cobaya_shrinkage.support.arrays import Array
 
 
 class _TheoryTemplate(Source):
@@ -72,6 +73,27 @@ class _TheoryTemplate(Source):
         """Return the template's tables."""
         assert self._source is not None
         return self._source.tables(params)
+
+
+class BaoDistances:
+    """Gives D_H/r_d and D_M/r_d at some `redshifts`, from the theory of the likelihood `like`."""
+
+    def __init__(self, like: Theory, redshifts: Sequence[float]) -> None:
+        self._like = like
+        self._z, self._places = np.unique(redshifts, return_inverse=True)
+        self.requirements = {
+            "Hubble": {"z": self._z},
+            "angular_diameter_distance": {"z": self._z},
+            "rdrag": None,
+        }
+
+    def __call__(self) -> tuple[Array, Array]:
+        """Return the two at the current point."""
+        provider, z = self._like.provider, self._z
+        horizon = provider.get_param("rdrag")
+        along = SPEED_OF_LIGHT / np.ravel(provider.get_Hubble(z))
+        across = (1 + z) * np.ravel(provider.get_angular_diameter_distance(z))
+        return along[self._places] / horizon, across[self._places] / horizon
 
 
 def choose(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import toy_cosmology
 from cobaya.log import LoggedError
-from runs import PLANCK, in_a_box, info_of, loglike, model_of, only
+from runs import PLANCK, in_a_box, info_of, loglike, model_of, only, write_multipoles
 from scipy import special
 from velocileptors.LPT.lpt_rsd_fftw import LPT_RSD
 
@@ -219,3 +219,23 @@ def test_a_template_on_a_theory_is_that_theorys_model_at_no_dilation(tmp_path):
     params |= {"H0": {"prior": {"min": 60, "max": 70}}}
     with pytest.raises(LoggedError, match="holds its cosmology fixed, but this run samples H0"):
         model_of("Multipoles", params, theory, template="standard", **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "stated"), [("qiso", "DV_over_rd_fid"), ("qap", "DH_over_DM_fid")]
+)
+def test_a_bao_entry_needs_only_its_own_fiducial_value(name, stated, tmp_path):
+    options, _, _ = write_multipoles(tmp_path, 30)
+    np.savez(tmp_path / "bao.npz", **{name: np.random.default_rng(0).normal(1, 0.02, 30)})
+    options |= {"power_spectrum": "boltzmann", "fiducial_omegam": 0.31, "estimator": "sample"}
+    options |= {"data": {"spectrum": "data.txt", "bao": "bao.txt"}}
+    options |= {"mocks": {"spectrum": "mocks", "bao": "bao.npz"}}
+    universe, theory = toy_cosmology.Universe(**TOY), {"toy": toy_cosmology.Toy}
+    along, (across,) = 299792.458 / universe.hubble(0.3), universe.distance(0.3)
+    true = {"qiso": (0.3 * along * across**2) ** (1 / 3) / universe.rdrag, "qap": along / across}
+    np.savetxt(tmp_path / "bao.txt", [[1, 0.3, true[name] / 1.03]], header=f"{name} zeff {stated}")
+    like = only(model_of("Multipoles", TOY, theory, **options))
+    assert like.prediction({"b": 2})[0, -1] == pytest.approx(1.03)
+    np.savetxt(tmp_path / "bao.txt", [[1, 0.3]], header=f"{name} zeff")
+    with pytest.raises(LoggedError, match=f"do not state `{stated}`"):
+        model_of("Multipoles", TOY, theory, **options)
