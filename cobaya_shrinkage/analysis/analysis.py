@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cobaya_shrinkage.analysis.record import Record
 from cobaya_shrinkage.estimators.build import build, checked_target, prepare
 from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.method import Method
@@ -65,16 +64,20 @@ class Analysis:
         data, added = self.measurement.data, self.measurement.added
         return Density(data, self.estimate.factor, form, added, priors, normalize)
 
-    def record(self, counted: int | None, options: Mapping[str, Any]) -> Record:
+    def record(self, counted: int | None, options: Mapping[str, Any]) -> Estimate:
         """Return what to store; `counted` is None where there is no model to count in."""
         method, n_parameters = self.method, self.method.n_parameters
         if counted is not None or method.likelihood_form != "auto":
             n_parameters = counted if n_parameters is None else n_parameters
             form = self.estimate.form(method.likelihood_form, n_parameters)
             method = replace(method, likelihood_form=form.name)
-        bins, hashes = self.measurement.bins, self.measurement.hashes
-        added = _covariance_add(self.measurement)
-        return Record(self.estimate, bins, added, method, n_parameters, options, hashes)
+        origin = {"method": asdict(method), "n_parameters": n_parameters, "options": options}
+        return replace(
+            self.estimate,
+            bins=self.measurement.bins,
+            added=_covariance_add(self.measurement),
+            origin=origin | {"hashes": self.measurement.hashes},
+        )
 
     def describe(self, counted: int | None) -> list[str]:
         """Return the lines for the log: d, n, the estimator, each correction, and any form."""
@@ -110,10 +113,9 @@ def _covariance_add(measurement: Measurement) -> Array | None:
     return None if np.array_equal(added, templates) else added - templates
 
 
-def from_export(measurement: Measurement, method: Method, record: Record, name: str) -> Analysis:
+def from_export(measurement: Measurement, method: Method, record: Estimate, name: str) -> Analysis:
     """Return the analysis that an export holds. Nothing in it is estimated or corrected again."""
-    record = record.on_bins(measurement.bins, name)
-    stored = record.method
+    stored = Method(**record.origin["method"])
     for key in ("estimator", "target", "standardize", "resampling"):
         if getattr(method, key) not in (None, getattr(stored, key)):
             raise ValueError(
@@ -145,7 +147,7 @@ def from_export(measurement: Measurement, method: Method, record: Record, name: 
             if method.n_parameters is None
             else method.n_parameters,
         ),
-        record.estimate.scaled(method.covariance_scale),
+        replace(record, added=None, origin={}).scaled(method.covariance_scale),
         notes=(f"The estimate comes from the export {name}, and is not corrected again.",),
     )
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from cobaya_shrinkage import __version__
 from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.analysis.record import Record, as_json
 from cobaya_shrinkage.estimators import stored
+from cobaya_shrinkage.estimators.result import Estimate
+from cobaya_shrinkage.estimators.stored import as_json
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.readers import hdf5
@@ -77,15 +78,15 @@ class Delivery:
         """Whether it is the user's data file again."""
         return self.path.suffix.lower() in (*_FITS, *_HDF5)
 
-    def describe(self, analysis: Analysis, record: Record) -> list[str]:
+    def describe(self, analysis: Analysis, record: Estimate) -> list[str]:
         """Return the lines that say what was chosen, and what the file holds."""
         if not self.matrix and not self.is_data_file:
             whole = "The file holds the whole estimate. For one matrix alone, give `--matrix`."
-            return [*analysis.describe(record.n_parameters), whole]
+            return [*analysis.describe(record.origin["n_parameters"]), whole]
         lines = analysis.describe(None)
         if analysis.measurement.templates_added is not None:
             lines.append("The window's template columns are not in the matrix: marginalise them.")
-        order = "the data file's" if self.is_data_file else _order(record.bins)
+        order = "the data file's" if self.is_data_file else _order(analysis.measurement.bins)
         return [
             *lines,
             f"The order of the bins is {order}.",
@@ -94,9 +95,8 @@ class Delivery:
             "off the other code's own.",
         ]
 
-    def write(self, record: Record, measurement: Measurement) -> list[str]:
+    def write(self, fit: Estimate, measurement: Measurement) -> list[str]:
         """Write the file, and return warnings about its use."""
-        fit = record.whole()
         if not self.matrix and not self.is_data_file:
             fit.save(self.path)
             return []
@@ -104,11 +104,11 @@ class Delivery:
         about |= {"n_mocks": None if fit.noise == "none" else fit.n_mocks}
         matrix = fit.precision if self.matrix == "precision" else fit.corrected_covariance
         if self.is_data_file:
-            self._write_into(record.options, measurement, matrix, as_json(about))
+            self._write_into(fit.origin["options"], measurement, matrix, as_json(about))
         else:
             kind, text = str(self.matrix), self.path.suffix.lower() != ".npy"
             notes = [as_json(about), "Use it in a plain Gaussian, with no Hartlap or other factor."]
-            notes.append(f"The order is {_order(record.bins)}.")
+            notes.append(f"The order is {_order(measurement.bins)}.")
             write_whole(self.path, lambda draft: bare.write(draft, matrix, kind, notes, text=text))
         if fit.estimator == DEFAULT_ESTIMATOR or fit.noise == "none":
             return []

@@ -23,7 +23,7 @@ def export_run(
         paths = [output.with_stem(f"{output.stem}.{file_label(str(like))}") for like in likelihoods]
     records = [like.record() for like in likelihoods]
     for record, path in zip(records, paths, strict=True):
-        spare_inputs(path, record.options)
+        spare_inputs(path, record.origin["options"])
     claim(paths, force)
     notes, found = [], []
     for like, record, path in zip(likelihoods, records, paths, strict=True):

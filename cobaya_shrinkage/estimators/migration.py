@@ -97,16 +97,16 @@ def shot_noise_in(options: Options) -> float | None:
 
 
 def relabelled_places(
-    stored: Bins, options: Options, untyped: Callable[[], tuple[Bins, IntArray]]
+    stored: Bins, options: Options, untyped: Callable[[], Bins], kept: IntArray
 ) -> IntArray | None:
-    """Return the kept columns' places in an export of 0.1, which knew no statistic.
+    """Return the `kept` columns' places in an export of 0.1, which knew no statistic.
 
-    `untyped` reads the whole vector as a generic one, and gives the kept columns' places in it.
-    Where that release did not understand a file's positions or labels, it counted them.
+    `untyped` reads the whole vector as a generic one. Where that release did not understand a
+    file's positions or labels, it counted them.
     """
     if not _written_by_first(options):
         return None
-    whole, kept = untyped()
+    whole = untyped()
     counts, numbers = np.zeros((2, len(whole)), dtype=int)
     for number, segment in enumerate(dict.fromkeys(whole.segment.tolist())):
         own = whole.segment == segment

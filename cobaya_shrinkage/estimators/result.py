@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -46,7 +47,9 @@ class Estimate:
     added : ndarray of shape (d, d), or None
         The `covariance_add` of an export that was loaded. `precision` and `loglike` count it.
     origin : mapping
-        The options and the files' hashes, as far as they are known.
+        How it was made, as far as that is known: the fields of its "method", the "n_parameters" of
+        its form, all the run's "options", those of them that were null and "resolved" at start-up,
+        and the SHA-256 "hashes" of the inputs, by option.
     """
 
     estimator: str
@@ -99,7 +102,12 @@ class Estimate:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the estimate as `export` does: as `.npz` by that ending, and else as text."""
-        stored.write(self, Path(path).expanduser())
+        form = precision = None
+        with suppress(ValueError):  # The form of `sample` waits for the number of parameters.
+            form = self.form()
+        with suppress(ValueError):  # The mocks may be too few for the Hartlap factor.
+            precision = self.precision, self.form("gaussian").note
+        stored.write(Path(path).expanduser(), vars(self), form, precision)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

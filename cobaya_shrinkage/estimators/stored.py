@@ -4,27 +4,28 @@ import io
 import json
 import math
 import zipfile
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cobaya_shrinkage._version import __version__
 from cobaya_shrinkage.estimators import migration
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.stored_bins import bins_in, entries_of
 from cobaya_shrinkage.estimators.table import ESTIMATORS
+from cobaya_shrinkage.forms.family import Form
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.files import write_whole
 from cobaya_shrinkage.support.linalg import symmetric
 
-if TYPE_CHECKING:
-    from cobaya_shrinkage.estimators.result import Estimate
-
 _MARK = "cobaya_shrinkage estimate"
 _BLOCKS = ("covariance", "precision", "added")
-_ORIGIN = ("method", "n_parameters", "options", "resolved", "hashes")
+_FINDINGS = ("dof", "summary", "diagnostics")
+_ORIGIN = ("method", "options", "resolved", "hashes")
 _OTHER_FORMATS = (".npy", ".csv", ".gz", ".h5", ".hdf5", ".fits", ".sacc", ".pkl", ".json")
 
 
@@ -43,26 +44,8 @@ def check_name(path: Path) -> None:
         )
 
 
-def _matrices(fit: "Estimate") -> tuple[dict[str, Array], dict[str, list[str]]]:
-    """Return the matrices to store, and the corrections inside each."""
-    scale = f"covariance_scale {fit.origin.get('method', {}).get('covariance_scale', 1):g}"
-    matrices, inside = {"covariance": fit.covariance}, {"covariance": [scale]}
-    try:
-        note = fit.form("gaussian").note
-    except ValueError:  # Too few mocks for the Hartlap factor, so there is no precision.
-        pass
-    else:
-        matrices["precision"] = fit.precision
-        inside["precision"] = [scale, note, *([] if fit.added is None else ["covariance_add"])]
-    if fit.added is not None:
-        matrices["added"] = fit.added
-    return matrices, inside
-
-
-def _form(fit: "Estimate") -> dict[str, Any]:
-    try:
-        form = fit.form()
-    except ValueError:  # The form of `sample` waits for the number of parameters.
+def _form(form: Form | None) -> dict[str, Any]:
+    if form is None:
         return {"likelihood_form": "auto", "form": None}
     constants = {
         "ln_L": "-Q / (2 scale)" if form.is_gaussian else "-(exponent / 2) ln(1 + Q / scale)",
@@ -73,28 +56,36 @@ def _form(fit: "Estimate") -> dict[str, Any]:
     return {"likelihood_form": form.name, "form": constants}
 
 
-def write(fit: "Estimate", path: Path) -> None:
-    """Write `fit` whole or not at all: as `.npz` by that ending, and else as commented text."""
+def write(
+    path: Path, fit: Mapping[str, Any], form: Form | None, precision: tuple[Array, str] | None
+) -> None:
+    """Write the fields of an `Estimate` whole or not at all: as `.npz` by that ending, or as text.
+
+    For other codes, the file also holds any `form`, and any `precision` with its correction.
+    """
     check_name(path)
-    matrices, inside = _matrices(fit)
-    bins = {} if fit.bins is None else entries_of(fit.bins)
+    origin = {key: dict(fit["origin"].get(key, {})) for key in _ORIGIN}
+    origin["method"]["estimator"] = fit["estimator"]
+    scale = f"covariance_scale {origin['method'].get('covariance_scale', 1):g}"
+    matrices, inside = {"covariance": fit["covariance"]}, {"covariance": [scale]}
+    added = {} if fit["added"] is None else {"added": fit["added"]}
+    if precision is not None:
+        matrices["precision"], correction = precision
+        inside["precision"] = [scale, correction, *(["covariance_add"] if added else [])]
+    matrices |= added
+    bins = {} if fit["bins"] is None else entries_of(fit["bins"])
     header = {
         "format": _MARK,
         "format_version": migration.FORMAT_VERSION,
         "matrices": list(matrices),
         "corrections_inside": inside,
-        "estimator": fit.estimator,
-        "n_mocks": None if math.isinf(fit.n_mocks) else fit.n_mocks,
-        "dof": fit.dof,
-        "summary": fit.summary,
-        "diagnostics": dict(fit.diagnostics),
-        **_form(fit),
-        "n_parameters": fit.origin.get("n_parameters"),
+        "estimator": fit["estimator"],
+        "n_mocks": None if math.isinf(fit["n_mocks"]) else fit["n_mocks"],
+        **{key: fit[key] for key in _FINDINGS},
+        **_form(form),
+        "n_parameters": fit["origin"].get("n_parameters"),
         **bins,
-        "method": {**fit.origin.get("method", {}), "estimator": fit.estimator},
-        "options": dict(fit.origin.get("options", {})),
-        "resolved": dict(fit.origin.get("resolved", {})),
-        "hashes": dict(fit.origin.get("hashes", {})),
+        **origin,
         "versions": {"cobaya_shrinkage": __version__}
         | {name: metadata.version(name) for name in ("cobaya", "numpy", "scipy", "velocileptors")},
     }
@@ -141,14 +132,15 @@ def _fields(header: dict[str, Any], matrices: dict[str, Array]) -> dict[str, Any
     bins = bins_in(header) if "x" in header else None
     size = len(bins or matrices["covariance"].T)
     checked = {name: symmetric(matrices[name], size, f"Its {name}") for name in header["matrices"]}
+    Method(**header["method"])  # Its checks show damage.
     return {
         "estimator": validation.choice("estimator", header["estimator"], ESTIMATORS),
         "covariance": checked["covariance"],
         "n_mocks": header["n_mocks"] or math.inf,
         "bins": bins,
         "added": checked.get("added"),
-        "origin": {key: header[key] for key in _ORIGIN},
-    } | {key: header[key] for key in ("diagnostics", "summary", "dof")}
+        "origin": {key: header[key] for key in (*_ORIGIN, "n_parameters")},
+    } | {key: header[key] for key in _FINDINGS}
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from cobaya.typing import empty_dict
 
 from cobaya_shrinkage.analysis.analysis import Analysis, analyse, from_export
 from cobaya_shrinkage.analysis.misfit import linear_misfit
-from cobaya_shrinkage.analysis.record import Record, write_record
 from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
@@ -83,7 +82,7 @@ class ShrinkageLikelihood(Component):
     @classmethod
     def _read(
         cls, options: Mapping[str, Any], packages_path: str | None
-    ) -> tuple[Measurement, Record | None]:
+    ) -> tuple[Measurement, Estimate | None]:
         """Return the measurement, and the export if one was given as `covariance`."""
         raise NotImplementedError
 
@@ -212,7 +211,7 @@ class ShrinkageLikelihood(Component):
             if self._checks("misfit"):
                 self._check_fit(around)
         if unwritten is not None:
-            mpi.from_root(lambda: write_record(self.record(), unwritten))()
+            mpi.from_root(lambda: self.record().save(unwritten))()
         self.started = True
         self._log_choices(sampled)
 
@@ -264,10 +263,10 @@ class ShrinkageLikelihood(Component):
         options = self._options | {"n_mocks": None, "mock_set": 0}
         return mpi.from_root(self._read)(options, self.packages_path)[0]
 
-    def record(self) -> Record:
+    def record(self) -> Estimate:
         """Return the estimate with its options and hashes, as `export` stores it."""
         record = self.analysis.record(self.n_counted, chains.without_arrays(self._options))
-        return replace(record, resolved=self._resolved)
+        return replace(record, origin={**record.origin, "resolved": self._resolved})
 
     def get_version(self) -> dict[str, Any] | None:
         """Return the fingerprint that Cobaya stores with the run.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cobaya_shrinkage.analysis.inputs import load_inputs
-from cobaya_shrinkage.analysis.record import Record
+from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, method_of
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
 from cobaya_shrinkage.measurement import load_vector
@@ -33,7 +33,7 @@ class DataVector(ShrinkageLikelihood):
     @classmethod
     def _read(
         cls, options: Mapping[str, Any], packages_path: str | None
-    ) -> tuple[Measurement, Record | None]:
+    ) -> tuple[Measurement, Estimate | None]:
         return load_inputs(options, method_of(options), VectorFiles, load_vector)
 
     @property

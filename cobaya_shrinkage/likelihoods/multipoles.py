@@ -13,8 +13,8 @@ from cobaya.typing import empty_dict, unset_params
 from cobaya_shrinkage.analysis.best_fit import Sampled
 from cobaya_shrinkage.analysis.inputs import load_inputs
 from cobaya_shrinkage.analysis.misfit import misfit
-from cobaya_shrinkage.analysis.record import Record
 from cobaya_shrinkage.estimators import migration
+from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.likelihoods import boltzmann, internals, points, sources
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, method_of
 from cobaya_shrinkage.likelihoods.parameters import default_parameters, follow_narrowed_priors
@@ -39,13 +39,14 @@ _KAISER_BIAS = (
 )
 
 
-def _sample(options: Mapping[str, Any], measurement: Measurement, export: Record | None) -> Sample:
+def _sample(
+    options: Mapping[str, Any], measurement: Measurement, export: Estimate | None
+) -> Sample:
     """Return what the linear parameters depend on. A shot noise that nothing states is fitted."""
     bins, covariance = measurement.spectrum, measurement.covariance
     noise = options["noise_scale"] or bins.shot_noise
     if not noise and export is not None:
-        noise = migration.shot_noise_in(export.options)
-        covariance = export.on_bins(measurement.bins, options["covariance"]).estimate.covariance
+        noise, covariance = migration.shot_noise_in(export.origin["options"]), export.covariance
     noise = noise or fitted_shot_noise(measurement, covariance)
     return Sample(np.unique(bins.ell).tolist(), noise, options["tracer"])
 
@@ -90,7 +91,7 @@ class Multipoles(ShrinkageLikelihood):
     @classmethod
     def _read(
         cls, options: Mapping[str, Any], packages_path: str | None
-    ) -> tuple[Measurement, Record | None]:
+    ) -> tuple[Measurement, Estimate | None]:
         choice, (filled, notes) = ModelChoice.of(options), cls._preset(options, packages_path)
         predicts_bao = choice.varies or choice.template is not None
         bao = predicts_bao if options["bao"] is None else options["bao"]

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from runs import POINT, ROOT, info_of, loglike, model_of, only, write_multipoles
 
 from cobaya_shrinkage import Estimate, export
-from cobaya_shrinkage.analysis.record import read_record, write_record
 from cobaya_shrinkage.estimators.table import ESTIMATORS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*`kaiser` model is biased")
@@ -23,7 +22,7 @@ def test_an_export_gives_the_same_likelihood(name, form, tmp_path):
     model = model_of("Demo", n_mocks=30, **options)
     for ending, repeated in ((".npz", {}), (".txt", options)):
         path = tmp_path / f"estimate{ending}"
-        write_record(only(model).record(), path)
+        only(model).record().save(path)
         assert loglike(model_of("Demo", covariance=str(path), **repeated)) == loglike(model)
 
 
@@ -105,7 +104,7 @@ def test_nothing_is_overwritten_unasked(tmp_path):
         export(info, path)
     assert path.read_text() == "precious"
     export(info, path, force=True)
-    assert read_record(path).estimate.estimator == "qis"
+    assert Estimate.load(path).estimator == "qis"
 
 
 def test_each_likelihood_gets_its_own_file(tmp_path):
@@ -113,7 +112,7 @@ def test_each_likelihood_gets_its_own_file(tmp_path):
     info = {"likelihood": {"../a": demo | {"param_suffix": "_a", "n_mocks": 9}, "b": demo}}
     paths = export(info, tmp_path / "out.npz")
     assert sorted(paths) == sorted(tmp_path.iterdir())
-    assert read_record(paths[0]).estimate.n_mocks == 9
+    assert Estimate.load(paths[0]).n_mocks == 9
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -123,17 +122,17 @@ def test_a_truncated_export_is_refused(exported, tmp_path, which, share):
     path = tmp_path / exported[which].name
     path.write_bytes(content[: int(share * len(content))])
     with pytest.raises(ValueError, match="is damaged"):
-        read_record(path)
+        Estimate.load(path)
 
 
 def test_a_later_format_is_refused(exported, tmp_path):
     path = tmp_path / "later.txt"
     path.write_text(exported[1].read_text().replace("format_version: 3", "format_version: 4"))
     with pytest.raises(ValueError, match="Upgrade"):
-        read_record(path)
+        Estimate.load(path)
 
 
-@pytest.mark.parametrize("name", ["version1.npz", "version1.txt", "version2.npz", "version2.txt"])
+@pytest.mark.parametrize("name", [f"version{n}.{end}" for n in "123" for end in ("npz", "txt")])
 def test_a_file_of_each_released_format_still_gives_its_likelihood(name):
     stored = ROOT / "tests" / "commands" / "stored" / name
     model = model_of("Demo", kmax=0.03, covariance=str(stored))

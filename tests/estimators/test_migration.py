@@ -8,7 +8,6 @@ from measurement.toy import COVARIANCE, DATA, FLAT, K, likelihood_file, save
 from numpy.testing import assert_array_equal
 
 from cobaya_shrinkage.analysis import inputs
-from cobaya_shrinkage.analysis.record import Record
 from cobaya_shrinkage.estimators import Estimate, migration
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.measurement import MultipoleFiles, VectorFiles, load_multipoles, load_vector
@@ -59,10 +58,9 @@ def test_triangles_are_cut_by_their_index(tmp_path):
     ],
 )
 def test_an_export_that_knows_no_statistic_finds_its_bins(tmp_path, monkeypatch, arrays, stored):
-    estimate = Estimate("sample", COVARIANCE[:12, :12], 30)
-    record = Record(estimate, stored, None, Method("sample"), 1, {"mocks": "m.npy"}, {})
+    origin = {"options": {"mocks": "m.npy"}}
+    record = Estimate("sample", COVARIANCE[:12, :12], 30, bins=stored, origin=origin)
     monkeypatch.setattr(inputs, "_export", lambda _: (record, ""))
     options = {"path": tmp_path, "data": save(tmp_path, "d.npz", **arrays), "mask": [3, 5, 8]}
-    measurement, found = inputs.load_inputs(options, Method(), *VECTOR)
-    matched = found.on_bins(measurement.bins, "e.npz").estimate.covariance
+    matched = inputs.load_inputs(options | {"covariance": "e.npz"}, Method(), *VECTOR)[1].covariance
     assert_array_equal(matched, COVARIANCE[np.ix_([3, 5, 8], [3, 5, 8])])

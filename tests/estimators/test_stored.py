@@ -5,7 +5,7 @@ import pytest
 
 from cobaya_shrinkage import Bins, Estimate, JointBins, MultipoleBins, TriangleBins, estimate
 from cobaya_shrinkage.analysis.analysis import analyse
-from cobaya_shrinkage.analysis.record import read_record
+from cobaya_shrinkage.analysis.inputs import on_bins
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.measurement import Measurement
 
@@ -30,21 +30,21 @@ def test_a_saved_estimate_comes_back_the_same(name, ending, tmp_path):
 def test_triangles_of_one_perimeter_are_told_apart(tmp_path):
     fit = estimate(MOCKS, "sample", bins=JOINT)
     fit.save(tmp_path / "fit.txt")
-    record = read_record(tmp_path / "fit.txt")
+    record = Estimate.load(tmp_path / "fit.txt")
     for kept in ([0, 1, 4, 3, 2, 5], [3, 5]):
-        found = record.on_bins(JOINT.take(np.array(kept)), "").estimate.covariance
+        found = on_bins(record, JOINT.take(np.array(kept)), "").covariance
         np.testing.assert_array_equal(found, fit.covariance[np.ix_(kept, kept)])
     with pytest.raises(ValueError, match="no single column"):
-        record.on_bins(JointBins({"bk": TriangleBins([[0.025, 0.025, 0.04]])}), "")
+        on_bins(record, JointBins({"bk": TriangleBins([[0.025, 0.025, 0.04]])}), "")
 
 
 def test_an_estimate_with_no_bins_fits_only_as_many_columns(tmp_path):
     estimate(MOCKS, "sample").save(tmp_path / "fit.npz")
     assert Estimate.load(tmp_path / "fit.npz").bins is None
-    record = read_record(tmp_path / "fit.npz")
-    np.testing.assert_allclose(record.on_bins(JOINT, "").estimate.covariance, np.cov(MOCKS.T))
+    record = Estimate.load(tmp_path / "fit.npz")
+    np.testing.assert_allclose(on_bins(record, JOINT, "").covariance, np.cov(MOCKS.T))
     with pytest.raises(ValueError, match="does not state their bins"):
-        record.on_bins(TRIANGLES, "")
+        on_bins(record, TRIANGLES, "")
 
 
 def test_a_chain_resumes_unguarded():

@@ -20,7 +20,6 @@ from runs import PLANCK, ROOT, command, info_of, loglike, model_of, moments, onl
 from scipy import special
 
 from cobaya_shrinkage import Demo, Estimate, compare
-from cobaya_shrinkage.analysis.record import read_record, write_record
 
 NAME = "cobaya_shrinkage.Multipoles"
 RECORD = "chain.Multipoles.estimate.npz"
@@ -53,8 +52,8 @@ def resume(folder, kind, test=False):
 def test_the_record_beside_a_chain_reproduces_it(tmp_path):
     info = write_run(tmp_path)
     samples = run(info)[1].samples()
-    record = read_record(tmp_path / RECORD)
-    assert (record.options["estimator"], set(record.hashes)) == ("nercome", {"data", "mocks"})
+    record = Estimate.load(tmp_path / RECORD)
+    assert (record.estimator, set(record.origin["hashes"])) == ("nercome", {"data", "mocks"})
     options = info["likelihood"][NAME] | {"mocks": None, "covariance": str(tmp_path / RECORD)}
     last = samples.data.iloc[-1]
     assert -2 * loglike(
@@ -108,10 +107,7 @@ def test_a_resume_with_another_estimate_or_target_is_refused(tmp_path):
     run(info)
     with pytest.raises(LoggedError, match="`target` has changed"):
         run(info, resume=True, override={"likelihood": {NAME: {"target": "gaussian"}}})
-    record = read_record(tmp_path / RECORD)
-    write_record(
-        type(record)(**vars(record) | {"estimate": record.estimate.scaled(1.1)}), tmp_path / RECORD
-    )
+    Estimate.load(tmp_path / RECORD).scaled(1.1).save(tmp_path / RECORD)
     with pytest.raises(LoggedError, match="estimate has changed"):
         run(info, resume=True)
 
@@ -198,9 +194,7 @@ def test_two_runs_at_once_leave_a_read_only_data_folder_alone(tmp_path):
     ]
     assert [process.wait(120) for process in runs] == [0, 0]
     assert [path.stat().st_mtime_ns for path in files] == stamps
-    first, second = (
-        read_record(tmp_path / RECORD.replace("chain", name)).estimate for name in "ab"
-    )
+    first, second = (Estimate.load(tmp_path / RECORD.replace("chain", name)) for name in "ab")
     assert np.array_equal(first.covariance, second.covariance)
     for path in files:
         path.chmod(0o755)
@@ -237,9 +231,9 @@ def test_a_reweighted_chain_agrees_with_a_direct_one(hartlap_chain, tmp_path, ca
     t_squared = reweighted["quadratic_form"] * 59 / 40
     np.testing.assert_allclose(reweighted["chi2"], 60 * np.log1p(t_squared / 59), rtol=1e-6)
     assert (
-        read_record(
-            hartlap_chain / "chain.post.sellentin_heavens.Demo.estimate.npz"
-        ).method.likelihood_form
+        Estimate.load(hartlap_chain / "chain.post.sellentin_heavens.Demo.estimate.npz").origin[
+            "method"
+        ]["likelihood_form"]
         == "sellentin_heavens"
     )
 

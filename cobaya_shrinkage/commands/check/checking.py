@@ -93,7 +93,7 @@ def check(
     sections, notes = [], opened.warnings
     for like in opened.likelihoods:
         name, verdicts = like.get_name(), found.get(like) or _without_mocks(like)
-        options = {**like.record().options, "is_boss": isinstance(like, Boss)}
+        options = {**like.record().origin["options"], "is_boss": isinstance(like, Boss)}
         sections.append(Assessment(name, verdicts, like.analysis, like.n_counted, truth, options))
     if len(sections) > 1:
         notes.append(
