@@ -39,7 +39,7 @@ class Prediction(NamedTuple):
     penalty: float = 0.0
 
 
-class Layout(NamedTuple):
+class Problem(NamedTuple):
     """What is known of the problem before any exact step.
 
     Attributes
@@ -92,7 +92,7 @@ class Surrogate:
     ----------
     region : Region
     edges : ndarray
-        As in `Layout`.
+        As in `Problem`.
     first : Kriging
         Gives every sample's f, then their ln σ8, ln q∥ and ln q⊥, then the numbers.
     second : mapping
@@ -104,7 +104,7 @@ class Surrogate:
     positive : ndarray of bool
         Which outputs of the first stage are logarithms.
     keys : mapping
-        As in `Layout`.
+        As in `Problem`.
     """
 
     region: Region
@@ -118,12 +118,12 @@ class Surrogate:
 
     @classmethod
     def fit(
-        cls, layout: Layout, region: Region, inputs: Array, steps: Sequence[Prediction]
+        cls, problem: Problem, region: Region, inputs: Array, steps: Sequence[Prediction]
     ) -> Self:
         """Interpolate between exact `steps`, made at `inputs` of shape (steps, inputs)."""
-        x, count = _features(region.coordinates(inputs), layout.edges), len(layout.orders)
+        x, count = _features(region.coordinates(inputs), problem.edges), len(problem.orders)
         sizes = {name: len(values) for name, values in steps[0].numbers.items()}
-        growth = [np.transpose([step.growth[name] for name in layout.orders]) for step in steps]
+        growth = [np.transpose([step.growth[name] for name in problem.orders]) for step in steps]
         numbers = [[*step.numbers.values()] for step in steps]
         values = np.array([np.concatenate([*a, *b]) for a, b in zip(growth, numbers, strict=True)])
         positive = values.min(axis=0) > np.abs(values).max(axis=0) / 30
@@ -133,15 +133,15 @@ class Surrogate:
         ends = np.cumsum([count, count, 2 * count, *sizes.values()])[:-1]
         first = Kriging.fit(x, np.split(values, ends, axis=1))
 
-        second, powers = {}, {name: _powers(orders) for name, orders in layout.orders.items()}
+        second, powers = {}, {name: _powers(orders) for name, orders in problem.orders.items()}
         for index, name in enumerate(powers):
-            own, errors = values[:, index : 4 * count : count], layout.errors[name]
+            own, errors = values[:, index : 4 * count : count], problem.errors[name]
             tables = np.array([step.tables[name] for step in steps])
             tables /= np.exp(own @ powers[name].T)[..., None]
             size = np.sqrt(np.mean((tables / errors) ** 2, axis=(0, 2)))
             scale = np.outer(np.where(size > 0, size, 1), errors).ravel()
             second[name] = Kriging.fit(_beside(x, own), [tables.reshape(len(x), -1)], scale)
-        return cls(region, layout.edges, first, second, powers, sizes, positive, layout.keys)
+        return cls(region, problem.edges, first, second, powers, sizes, positive, problem.keys)
 
     def _growth(self, values: Array, index: int) -> Array:
         """Return one sample's four numbers among the first stage's outputs."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from cobaya_shrinkage.emulator.kriging import most_informative
 from cobaya_shrinkage.emulator.region import Region
-from cobaya_shrinkage.emulator.surrogate import Layout, Prediction, Surrogate
+from cobaya_shrinkage.emulator.surrogate import Prediction, Problem, Surrogate
 from cobaya_shrinkage.support.arrays import Array
 
 Predictor = Callable[[Array], Prediction]
@@ -25,19 +25,19 @@ _MANY_POINTS, _MOST_POINTS = 300, 1000
 _ROUGH_ROUNDS = 3
 
 
-class Run(Protocol):
+class Host(Protocol):
     """What training needs of a run. A point holds its sampled parameters.
 
     Attributes
     ----------
-    layout : Layout
+    problem : Problem
     steps : dict
         The exact predictions so far, by their inputs.
     n_computed : int
         How many exact steps this run has paid for.
     """
 
-    layout: Layout
+    problem: Problem
     steps: dict[tuple[float, ...], Prediction]
     n_computed: int
 
@@ -64,9 +64,6 @@ class Run(Protocol):
 
     def describe(self, inputs: Array) -> str:
         """Return one row of inputs with their names."""
-
-    def say(self, message: str) -> None:
-        """Report progress."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +92,7 @@ class Errors:
 
 
 def _test_points(
-    run: Run, surrogate: Surrogate, cloud: Array, rng: np.random.Generator
+    run: Host, surrogate: Surrogate, cloud: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return points of the posterior, and the weights that make them a fair sample of it.
 
@@ -108,7 +105,7 @@ def _test_points(
     return points[chosen], 1 / odds[chosen]
 
 
-def _measure(run: Run, surrogate: Surrogate, points: Array, weights: Array) -> Errors:
+def _measure(run: Host, surrogate: Surrogate, points: Array, weights: Array) -> Errors:
     inputs = run.inputs(points)
     differences = []
     relative: dict[str, list[tuple[Array, Array]]] = {}
@@ -139,9 +136,9 @@ def _measure(run: Run, surrogate: Surrogate, points: Array, weights: Array) -> E
     return Errors(len(points), rms, worst[name], name)
 
 
-def _refit(run: Run, cloud: Array) -> Surrogate:
+def _refit(run: Host, cloud: Array) -> Surrogate:
     """Interpolate between the steps near `cloud`: those far away would only spoil the fit."""
-    region = Region.around(run.inputs(cloud), run.layout.logarithmic)
+    region = Region.around(run.inputs(cloud), run.problem.logarithmic)
     fewest = len(region.centre) + 2
     if len(run.steps) < fewest:
         raise ValueError(
@@ -151,10 +148,10 @@ def _refit(run: Run, cloud: Array) -> Surrogate:
     inputs, steps = np.array([*run.steps]), [*run.steps.values()]
     reach = region.reach(inputs)
     near = np.argsort(reach)[: np.clip(np.sum(reach < 1.5), 3 * fewest, _MOST_POINTS)]
-    return Surrogate.fit(run.layout, region, inputs[near], [steps[index] for index in near])
+    return Surrogate.fit(run.problem, region, inputs[near], [steps[index] for index in near])
 
 
-def _extend(run: Run, surrogate: Surrogate | None, cloud: Array, count: int) -> None:
+def _extend(run: Host, surrogate: Surrogate | None, cloud: Array, count: int) -> None:
     """Take exact steps in and around `cloud`, where the emulator knows least."""
     points = cloud[:: max(1, len(cloud) // _CANDIDATES)]
     wider = cloud.mean(axis=0) + _WIDER * (points - cloud.mean(axis=0))
@@ -167,7 +164,11 @@ def _extend(run: Run, surrogate: Surrogate | None, cloud: Array, count: int) -> 
 
 
 def train(
-    run: Run, stored: Surrogate | None, tolerance: float, max_steps: int
+    run: Host,
+    stored: Surrogate | None,
+    tolerance: float,
+    max_steps: int,
+    say: Callable[[str], None],
 ) -> tuple[Surrogate, Errors]:
     """Return an emulator that holds ln L over the run's posterior, and its errors there.
 
@@ -176,7 +177,7 @@ def train(
     """
     rng = np.random.default_rng(0)
     cloud = run.start(rng)
-    size = len(run.layout.logarithmic)
+    size = len(run.problem.logarithmic)
     if stored is None:
         _extend(run, None, cloud, 2 * size + 2)
     surrogate = stored or _refit(run, cloud)
@@ -203,7 +204,7 @@ def train(
                 f"{verdict}. The steps are kept, so a second run goes on from here. Raise "
                 "`max_steps` or `tolerance`, narrow the priors, or use the Boltzmann code itself."
             )
-        run.say(f"After {run.n_computed} exact steps, {verdict}. Adding more.")
+        say(f"After {run.n_computed} exact steps, {verdict}. Adding more.")
         count = max(size + 3, len(surrogate.first.nodes) // 5)
         _extend(run, surrogate, cloud, min(count, max_steps - run.n_computed))
         surrogate = _refit(run, cloud)

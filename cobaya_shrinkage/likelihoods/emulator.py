@@ -16,7 +16,7 @@ from cobaya_shrinkage.emulator.training import Predictor, train
 from cobaya_shrinkage.likelihoods import emulator_files, internals, spectrum
 from cobaya_shrinkage.likelihoods.background import FUNCTIONS, Background
 from cobaya_shrinkage.likelihoods.boltzmann import GROWTH, TableTheory
-from cobaya_shrinkage.likelihoods.emulator_run import CobayaRun, forget
+from cobaya_shrinkage.likelihoods.emulator_run import CobayaHost, forget
 from cobaya_shrinkage.likelihoods.exact_steps import ExactCode, with_all_ranks
 from cobaya_shrinkage.likelihoods.reporting import reported
 from cobaya_shrinkage.models.source import Tables
@@ -169,14 +169,14 @@ class Emulator(TableTheory, Background):
         if resumed := emulator_files.resumed(exact, self.version):
             return resumed, "Going on with the chain's own emulator.", 0
         stored = emulator_files.candidate(exact)
-        run = CobayaRun(self.provider.model, exact, compute, self._use, self.log.info)
+        run = CobayaHost(self.provider.model, exact, compute, self._use)
         self.log.info(
             "%s over %s. The cache has %d exact steps.",
             "Checking a stored emulator" if stored else "Training",
             ", ".join(exact.varying),
             len(run.steps),
         )
-        surrogate, errors = train(run, stored, self.tolerance, self.max_steps)
+        surrogate, errors = train(run, stored, self.tolerance, self.max_steps, self.log.info)
         emulator_files.keep(surrogate, exact)
         summary = f"The emulator passed after {run.n_computed} new exact steps: {errors}."
         return surrogate, summary, run.n_computed

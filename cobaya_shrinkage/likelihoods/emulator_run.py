@@ -9,7 +9,7 @@ from cobaya.model import Model
 
 from cobaya_shrinkage.emulator.region import edges
 from cobaya_shrinkage.emulator.sampling import explore
-from cobaya_shrinkage.emulator.surrogate import Layout, Prediction
+from cobaya_shrinkage.emulator.surrogate import Prediction, Problem
 from cobaya_shrinkage.emulator.training import Predictor
 from cobaya_shrinkage.likelihoods import internals, points
 from cobaya_shrinkage.likelihoods.exact_steps import ExactCode, Step
@@ -24,8 +24,8 @@ def forget(model: Model) -> None:
         component.set_cache_size(3)
 
 
-class CobayaRun:
-    """The `Run` of a model whose likelihoods have all started.
+class CobayaHost:
+    """The `Host` of a model whose likelihoods have all started.
 
     Parameters
     ----------
@@ -35,8 +35,6 @@ class CobayaRun:
         From rows of inputs to their exact steps.
     use : callable
         Has the model's emulator answer with a given predictor.
-    say : callable
-        Logs progress.
     """
 
     def __init__(
@@ -45,15 +43,14 @@ class CobayaRun:
         code: ExactCode,
         compute: Callable[[Array], list[Step | None]],
         use: Callable[[Predictor], None],
-        say: Callable[[str], None],
     ) -> None:
         self._model, self._code, self._compute, self._use = model, code, compute, use
-        self._say, self._chain = say, internals.reweighted_samples()
+        self._chain = internals.reweighted_samples()
         self.steps = {tuple(step["inputs"]): code.prediction(step) for step in code.stored_steps()}
         self.n_computed = 0
         covariances = {name: model.likelihood[name].estimate.covariance for name in code.requests}
         positive = self._positive()
-        self.layout = Layout(
+        self.problem = Problem(
             positive,
             edges(code.varying, positive, code.fixed),
             {name: wish.galaxies.orders for name, wish in code.requests.items()},
@@ -136,7 +133,3 @@ class CobayaRun:
     def describe(self, inputs: Array) -> str:
         """Return one row of inputs with their names."""
         return self._code.describe(inputs)
-
-    def say(self, message: str) -> None:
-        """Report progress."""
-        self._say(message)

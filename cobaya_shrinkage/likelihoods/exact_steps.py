@@ -22,9 +22,6 @@ from cobaya_shrinkage.support.arrays import Array
 T = TypeVar("T")
 Step = dict[str, Array]
 
-# Each process keeps its latest model here, since a Boltzmann code cannot be sent to another.
-_MODELS: dict[str, Model] = {}
-
 
 @dataclass(frozen=True, eq=False)
 class ExactCode:
@@ -93,37 +90,36 @@ class ExactCode:
         """Return the `varying` inputs with their names."""
         return ", ".join(f"{k} = {v:.4g}" for k, v in zip(self.varying, inputs, strict=True))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the model: a Boltzmann code cannot be sent, so each process builds its own."""
+        return {name: value for name, value in vars(self).items() if name != "_model"}
+
+    @cached_property
     def _model(self) -> Model:
-        key = cache.digest(str(self.folder), self._labels, _ordered(self.theory))
-        if key not in _MODELS:
-            given = {wish.f for wish in self.requests.values()}
-            params: dict[str, Any] = {
-                name: {"prior": {"min": 0, "max": 1}} for name in self.varying
-            }
-            params = {k: v for k, v in {**params, **self.fixed}.items() if k not in given}
-            params |= {name: {"derived": True} for name in self.derived}
-            info = update_info({"theory": self.theory, "likelihood": {"one": {}}, "params": params})
-            quiet = logging.getLogger("model")
-            level = quiet.level
-            quiet.setLevel(logging.ERROR)  # It calls the code unused until the requirements come.
-            try:
-                model = Model(
-                    info["params"], info["likelihood"], None, info["theory"], self.packages_path
-                )
-            finally:
-                quiet.setLevel(level)
-            code = spectrum.supplier(model.theory.values())
-            needs = [(name, {"z": z}) for name, z in self.redshifts.items()]
-            for wish in self.requests.values():
-                needs += wish.requirements(code).items()
-            model.add_requirements(needs)
-            _MODELS.clear()
-            _MODELS[key] = model
-        return _MODELS[key]
+        given = {wish.f for wish in self.requests.values()}
+        params: dict[str, Any] = {name: {"prior": {"min": 0, "max": 1}} for name in self.varying}
+        params = {k: v for k, v in {**params, **self.fixed}.items() if k not in given}
+        params |= {name: {"derived": True} for name in self.derived}
+        info = update_info({"theory": self.theory, "likelihood": {"one": {}}, "params": params})
+        quiet = logging.getLogger("model")
+        level = quiet.level
+        quiet.setLevel(logging.ERROR)  # It calls the code unused until the requirements come.
+        try:
+            model = Model(
+                info["params"], info["likelihood"], None, info["theory"], self.packages_path
+            )
+        finally:
+            quiet.setLevel(level)
+        code = spectrum.supplier(model.theory.values())
+        needs = [(name, {"z": z}) for name, z in self.redshifts.items()]
+        for wish in self.requests.values():
+            needs += wish.requirements(code).items()
+        model.add_requirements(needs)
+        return model
 
     def step(self, inputs: Array) -> Step | None:
         """Return every output at the `varying` inputs, or None where the code fails."""
-        model, values = self._model(), dict(zip(self.varying, inputs.tolist(), strict=True))
+        model, values = self._model, dict(zip(self.varying, inputs.tolist(), strict=True))
         own = {name: values[name] for name in model.parameterization.sampled_params()}
         loglikes, derived = model.loglikes(own, as_dict=True)
         if not np.isfinite(loglikes["one"]):

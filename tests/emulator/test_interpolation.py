@@ -8,7 +8,7 @@ from cobaya_shrinkage.emulator import kriging, storage
 from cobaya_shrinkage.emulator.kriging import Kriging, most_informative
 from cobaya_shrinkage.emulator.region import Region, edges
 from cobaya_shrinkage.emulator.sampling import explore
-from cobaya_shrinkage.emulator.surrogate import Layout, Prediction, Surrogate
+from cobaya_shrinkage.emulator.surrogate import Prediction, Problem, Surrogate
 
 
 def curved(x):
@@ -67,9 +67,9 @@ def exact(inputs):
 def surrogate():
     cloud = np.random.default_rng(0).normal([1, 0], [0.1, 0.2], (300, 2))
     positive, none = np.array([True, False]), np.empty((0, 3))
-    layout = Layout(positive, none, {"a": np.arange(3.0)}, {"a": np.ones(2)}, {"": "key"})
-    region = Region.around(cloud, layout.logarithmic)
-    return Surrogate.fit(layout, region, cloud[:8], [exact(point) for point in cloud[:8]])
+    problem = Problem(positive, none, {"a": np.arange(3.0)}, {"a": np.ones(2)}, {"": "key"})
+    region = Region.around(cloud, problem.logarithmic)
+    return Surrogate.fit(problem, region, cloud[:8], [exact(point) for point in cloud[:8]])
 
 
 @pytest.mark.parametrize("point", [[1.1, 0.1], [4.0, -2.0]])
@@ -86,9 +86,9 @@ def test_the_edge_of_early_dark_energy_is_followed():
         return exact([1 - 0.03 / (0.1 - inputs.sum()), 0.0])
 
     def error(rows):
-        layout = Layout(np.zeros(2, bool), rows, {"a": np.arange(3.0)}, {"a": np.ones(2)}, {})
-        region = Region.around(cloud, layout.logarithmic)
-        fit = Surrogate.fit(layout, region, cloud[:30], [steep(point) for point in cloud[:30]])
+        problem = Problem(np.zeros(2, bool), rows, {"a": np.arange(3.0)}, {"a": np.ones(2)}, {})
+        region = Region.around(cloud, problem.logarithmic)
+        fit = Surrogate.fit(problem, region, cloud[:30], [steep(point) for point in cloud[:30]])
         return max(abs(fit(p).growth["a"][1] - steep(p).growth["a"][1]) for p in cloud)
 
     total, wa = np.random.default_rng(0).uniform([-3, -2], [0, 2], (100, 2)).T
