@@ -60,3 +60,7 @@ class Region:
         """Return each point's distance from the centre, which is 1 on the boundary."""
         offsets = (self.coordinates(inputs) - self.centre) @ self.whitener.T
         return np.linalg.norm(offsets, axis=-1) / self.radius
+
+    def holds(self, inputs: Array) -> bool:
+        """Return whether one point lies among the samples themselves, and not in the margin."""
+        return bool(self.reach(inputs) < 1 / _MARGIN)

@@ -159,8 +159,11 @@ class Surrogate:
     def _at_centre(self) -> list[Array]:
         return self._interpolate(self.region.centre)
 
-    def __call__(self, inputs: Array) -> Prediction:
-        """Return the prediction. Outside the region it goes on in straight lines, at a penalty."""
+    def __call__(self, inputs: Array, walled: bool = True) -> Prediction:
+        """Return the prediction. Outside the region it goes on in straight lines, at a penalty.
+
+        If not `walled`, the lines have no end and no penalty: that is a guess at what lies there.
+        """
         region = self.region
         x = region.coordinates(inputs)
         offset = x - region.centre
@@ -170,9 +173,9 @@ class Surrogate:
         else:
             edge = self._interpolate(region.centre + offset * (radius / distance))
             # No line is followed so far that its exponential overflows.
-            stretch = min(distance / radius, 10)
+            stretch = min(distance / radius, 10 if walled else math.inf)
             results = [a + (b - a) * stretch for a, b in zip(self._at_centre, edge, strict=True)]
-            penalty = _STEEPNESS * (distance - radius) ** 2
+            penalty = _STEEPNESS * (distance - radius) ** 2 * walled
 
         tables, growth, numbers = {}, {}, {}
         values = np.exp(results[0], out=results[0].copy(), where=self.positive)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -23,6 +24,8 @@ _CANDIDATES = 400
 _RELATIVE = 5e-4
 _MANY_POINTS, _MOST_POINTS = 300, 1000
 _ROUGH_ROUNDS = 3
+# A mode whose peak lies this far under the highest in ln L has no weight.
+_NEGLIGIBLE = 20.0
 
 
 class Host(Protocol):
@@ -47,6 +50,11 @@ class Host(Protocol):
     def posterior(self, predictor: Predictor, cloud: Array, rng: np.random.Generator) -> Array:
         """Return samples of the posterior under `predictor`, starting from `cloud`."""
 
+    def other_mode(
+        self, predictor: Predictor, known: list[Region], cloud: Array, rng: np.random.Generator
+    ) -> Array | None:
+        """Return samples of a mode that no `known` region holds; `cloud` samples a known one."""
+
     def allowed(self, point: Array) -> bool:
         """Return whether the priors allow a point."""
 
@@ -56,8 +64,8 @@ class Host(Protocol):
     def log_posterior(self, predictor: Predictor, point: Array) -> float:
         """Return the log-posterior under `predictor`."""
 
-    def exact(self, inputs: Array) -> list[Prediction | None]:
-        """Return the exact predictions, or None where the code fails, and add them to `steps`."""
+    def exact(self, points: Array) -> list[Prediction | None]:
+        """Call the code anew at each point, and add to `steps`. It gives None where it fails."""
 
     def check_fit(self, predictor: Predictor, cloud: Array) -> None:
         """Stop if the model cannot fit the data at the best of these samples."""
@@ -105,11 +113,14 @@ def _test_points(
     return points[chosen], 1 / odds[chosen]
 
 
-def _measure(run: Host, surrogate: Surrogate, points: Array, weights: Array) -> Errors:
-    inputs = run.inputs(points)
+def _measure(
+    run: Host, surrogate: Surrogate, points: Array, weights: Array, steps: list[Prediction | None]
+) -> Errors:
+    """Return the errors at the first `points`, whose exact `steps` these are."""
+    points, weights = points[: len(steps)], weights[: len(steps)]
     differences = []
     relative: dict[str, list[tuple[Array, Array]]] = {}
-    for point, row, exact in zip(points, inputs, run.exact(inputs), strict=True):
+    for point, row, exact in zip(points, run.inputs(points), steps, strict=True):
         if exact is None:
             raise ValueError(
                 f"The Boltzmann code fails at {run.describe(row)}, where the posterior has weight. "
@@ -136,14 +147,43 @@ def _measure(run: Host, surrogate: Surrogate, points: Array, weights: Array) -> 
     return Errors(len(points), rms, worst[name], name)
 
 
-def _refit(run: Host, cloud: Array) -> Surrogate:
-    """Interpolate between the steps near `cloud`: those far away would only spoil the fit."""
-    region = Region.around(run.inputs(cloud), run.problem.logarithmic)
+def _test(
+    run: Host,
+    surrogate: Surrogate,
+    cloud: Array,
+    tolerance: float,
+    stored: bool,
+    rng: np.random.Generator,
+) -> tuple[bool, Errors]:
+    """Return whether the emulator passes, and its errors. The cache has no part in either.
+
+    A `stored` emulator needs only pass a spot check. A new one must reach a third of the
+    `tolerance` while its points are few, and so more are cheap.
+    """
+    points, weights = _test_points(run, surrogate, cloud, rng)
+    steps = run.exact(points[:_SPOT_CHECK])
+    errors = _measure(run, surrogate, points, weights, steps)
+    if stored and errors.within(tolerance):
+        return True, errors
+    goal = tolerance * min(max(len(surrogate.first.nodes) / _MANY_POINTS, 1 / 3), 1)
+    if errors.within(goal):
+        errors = _measure(run, surrogate, points, weights, steps + run.exact(points[_SPOT_CHECK:]))
+    return errors.within(goal), errors
+
+
+def _around(run: Host, cloud: Array) -> Region:
+    return Region.around(run.inputs(cloud), run.problem.logarithmic)
+
+
+def _refit(run: Host, modes: list[Array]) -> Surrogate:
+    """Interpolate between the steps near the `modes`: those far away would only spoil the fit."""
+    region = _around(run, np.concatenate(modes))
     fewest = len(region.centre) + 2
     if len(run.steps) < fewest:
+        place = run.describe(run.inputs(modes[0]).mean(axis=0))
         raise ValueError(
-            f"The Boltzmann code fails around {run.describe(run.inputs(cloud).mean(axis=0))}. Give "
-            "the parameters a `ref` at which it works; `stop_at_error: true` shows why it fails."
+            f"The Boltzmann code fails around {place}. Give the parameters a `ref` at which it "
+            "works; `stop_at_error: true` shows why it fails."
         )
     inputs, steps = np.array([*run.steps]), [*run.steps.values()]
     reach = region.reach(inputs)
@@ -151,16 +191,38 @@ def _refit(run: Host, cloud: Array) -> Surrogate:
     return Surrogate.fit(run.problem, region, inputs[near], [steps[index] for index in near])
 
 
-def _extend(run: Host, surrogate: Surrogate | None, cloud: Array, count: int) -> None:
-    """Take exact steps in and around `cloud`, where the emulator knows least."""
-    points = cloud[:: max(1, len(cloud) // _CANDIDATES)]
+def _widened(run: Host, cloud: Array, count: int) -> Array:
+    """Return about `count` of the samples, moved outwards where the priors allow it."""
+    points = cloud[:: max(1, len(cloud) // count)]
     wider = cloud.mean(axis=0) + _WIDER * (points - cloud.mean(axis=0))
-    allowed = np.array([run.allowed(point) for point in wider])
-    inputs = run.inputs(np.where(allowed[:, None], wider, points))
-    chosen = [*range(count)]
+    return np.where(np.array([[run.allowed(point)] for point in wider]), wider, points)
+
+
+def _extend(run: Host, surrogate: Surrogate | None, modes: list[Array], count: int) -> bool:
+    """Take exact steps around the `modes`, where the emulator knows least; say if any worked."""
+    points = np.concatenate([_widened(run, cloud, _CANDIDATES // len(modes)) for cloud in modes])
+    inputs, chosen = run.inputs(points), [*range(count)]
     if surrogate is not None:
         chosen = most_informative(surrogate.uncertainty(inputs), count)
-    run.exact(inputs[chosen])
+    run.exact(points[[index for index in chosen if tuple(inputs[index]) not in run.steps]])
+    return any(tuple(row) in run.steps for row in inputs[chosen])
+
+
+def _follow(
+    run: Host, surrogate: Surrogate, modes: list[Array], rng: np.random.Generator
+) -> list[Array]:
+    """Sample each mode anew. Drop one that has joined another, or has settled with no weight."""
+    clouds = [run.posterior(surrogate, cloud, rng) for cloud in modes]
+    if len(clouds) == 1:
+        return clouds
+    peaks = [max(run.log_posterior(surrogate, point) for point in cloud[::20]) for cloud in clouds]
+    kept: list[Array] = []
+    for before, cloud, peak in zip(modes, clouds, peaks, strict=True):
+        centre = np.median(run.inputs(cloud), axis=0)
+        others = [*kept, before] if peak < max(peaks) - _NEGLIGIBLE else kept
+        if not any(_around(run, other).holds(centre) for other in others):
+            kept.append(cloud)
+    return kept
 
 
 def train(
@@ -170,34 +232,34 @@ def train(
     max_steps: int,
     say: Callable[[str], None],
 ) -> tuple[Surrogate, Errors]:
-    """Return an emulator that holds ln L over the run's posterior, and its errors there.
+    """Return an emulator that holds ln L over every mode of the posterior, and its errors there.
 
-    A `stored` emulator is kept as it is, if it covers the posterior and passes a spot check. A new
-    one must reach a third of the `tolerance` while its points are few, and so more are cheap.
+    A `stored` emulator is kept as it is, if it covers the posterior and passes its test.
     """
     rng = np.random.default_rng(0)
-    cloud = run.start(rng)
-    size = len(run.problem.logarithmic)
+    modes, size = [run.start(rng)], len(run.problem.logarithmic)
+    met: list[Region] = []  # So that a mode which proves false is not found again.
     if stored is None:
-        _extend(run, None, cloud, 2 * size + 2)
-    surrogate = stored or _refit(run, cloud)
+        _extend(run, None, modes, 2 * size + 2)
+    surrogate = stored or _refit(run, modes)
     for rounds in itertools.count():
-        cloud = run.posterior(surrogate, cloud, rng)
+        modes = _follow(run, surrogate, modes, rng)
+        cloud, passed, found = np.concatenate(modes), False, None
         verdict = "the posterior reaches beyond the trained region"
         if surrogate.region.reach(run.inputs(cloud)).max() < 1:
-            points, weights = _test_points(run, surrogate, cloud, rng)
-            errors = _measure(run, surrogate, points[:_SPOT_CHECK], weights[:_SPOT_CHECK])
-            goal = tolerance * min(max(len(surrogate.first.nodes) / _MANY_POINTS, 1 / 3), 1)
-            passed = surrogate is stored and errors.within(tolerance)
-            if not passed and errors.within(goal):
-                errors = _measure(run, surrogate, points, weights)
-                passed = errors.within(goal)
+            passed, errors = _test(run, surrogate, cloud, tolerance, surrogate is stored, rng)
+            verdict = str(errors)
             # Under a hopeless fit ln L is so steep that no emulator would ever pass.
             if passed or rounds >= _ROUGH_ROUNDS:
                 run.check_fit(surrogate, cloud)
-            if passed:
+        if passed:
+            known = [*met, *(_around(run, mode) for mode in modes)]
+            found = run.other_mode(partial(surrogate, walled=False), known, modes[0], rng)
+            if found is None:
                 break
-            verdict = str(errors)
+            met.append(_around(run, found))
+            place = run.describe(np.median(run.inputs(found), axis=0))
+            verdict = f"the posterior may have another mode, at {place}"
         if run.n_computed >= max_steps:
             raise ValueError(
                 f"The emulator has not passed its test after {run.n_computed} exact steps: "
@@ -205,7 +267,13 @@ def train(
                 "`max_steps` or `tolerance`, narrow the priors, or use the Boltzmann code itself."
             )
         say(f"After {run.n_computed} exact steps, {verdict}. Adding more.")
-        count = max(size + 3, len(surrogate.first.nodes) // 5)
-        _extend(run, surrogate, cloud, min(count, max_steps - run.n_computed))
-        surrogate = _refit(run, cloud)
+        count = min(max(size + 3, len(surrogate.first.nodes) // 5), max_steps - run.n_computed)
+        if found is None:
+            _extend(run, surrogate, modes, count)
+        elif surrogate.region.reach(run.inputs(found)).max() < 1:
+            modes.append(found)
+            continue  # The emulator may hold there as it is.
+        elif _extend(run, surrogate, [found], 2 * size + 2):
+            modes.append(found)
+        surrogate = _refit(run, modes)
     return surrogate, errors

@@ -2,44 +2,33 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
-from cobaya.component import ComponentNotFoundError
-from cobaya.input import get_default_info, update_info
-from cobaya.log import LoggedError
-from cobaya.theory import Provider, TheoryCollection
+from cobaya.model import Model
+from cobaya.theory import Provider, Theory
+from cobaya.tools import str_to_list
 from cobaya.typing import empty_dict
 
 from cobaya_shrinkage.emulator.surrogate import Prediction, Surrogate
 from cobaya_shrinkage.emulator.training import Predictor, train
-from cobaya_shrinkage.likelihoods import emulator_files, internals, spectrum
+from cobaya_shrinkage.likelihoods import emulator_files, internals, points, spectrum
 from cobaya_shrinkage.likelihoods.background import FUNCTIONS, Background
 from cobaya_shrinkage.likelihoods.boltzmann import GROWTH, TableTheory
+from cobaya_shrinkage.likelihoods.code_block import CodeBlock, Needs, code_defaults
 from cobaya_shrinkage.likelihoods.emulator_run import CobayaHost, forget
-from cobaya_shrinkage.likelihoods.exact_steps import ExactCode, with_all_ranks
+from cobaya_shrinkage.likelihoods.exact_steps import Compute, ExactCode, with_all_ranks
 from cobaya_shrinkage.likelihoods.reporting import reported
 from cobaya_shrinkage.models.source import Tables
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
 
-_OWN = ("code", "tolerance", "max_steps", "jobs", "speed", "version")
 # It claims these too, so that it is the one to say why they cannot be had.
 _REFUSED = (
     *("Cl", "unlensed_Cl", "lensed_scal_Cl", "source_Cl", "Pk_grid", "Pk_interpolator", "sigma_R"),
     *("angular_diameter_distance_2", "CAMBdata", "CLASS_background", "CLASS_thermodynamics"),
 )
-
-
-def _code_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
-    code, path = str(options["code"]), options.get("python_path")
-    try:
-        defaults = get_default_info(code, "theory", component_path=path)
-    except ComponentNotFoundError:
-        raise LoggedError(
-            "emulator", f"`code: {code}` is unknown. Use `camb` or `classy`."
-        ) from None
-    return {name: value for name, value in defaults.items() if name not in _OWN}
 
 
 class Emulator(TableTheory, Background):
@@ -52,6 +41,7 @@ class Emulator(TableTheory, Background):
     tolerance: float
     max_steps: int
     jobs: int | None
+    stop_at_error: bool
     _at_resume_prefer_new = [*TableTheory._at_resume_prefer_new, "max_steps", "jobs", "path"]  # noqa: RUF012
 
     @classmethod
@@ -59,7 +49,7 @@ class Emulator(TableTheory, Background):
         cls, defaults: dict[str, Any], input_options: Any = empty_dict
     ) -> Any:
         """Take the Boltzmann code's own options too."""
-        return defaults | _code_defaults({**defaults, **input_options})
+        return defaults | code_defaults({**defaults, **input_options})
 
     def initialize(self) -> None:
         """Load the Boltzmann code, to learn which parameters it takes and gives."""
@@ -69,19 +59,15 @@ class Emulator(TableTheory, Background):
         self._surrogate: Surrogate | None = None
         self._lead = 0.0  # That of the points inside the trained region over those outside.
         self.summary, self.n_exact_steps = "", 0
-        path = getattr(self, "python_path", None)
-        names = _code_defaults({"code": self.code, "python_path": path})
-        options = {name: getattr(self, name) for name in names} | {"python_path": path}
-        self._theory = {self.code: options}
-        # A failure of the code is a rejected point, as its own option says. One here is ours.
-        self.stop_at_error = True
+        self._block = CodeBlock(self)
         with reported(self.log):
             validation.number("tolerance", self.tolerance, positive=True)
             validation.integer("max_steps", self.max_steps, 1)
             if self.jobs is not None:
                 validation.integer("jobs", self.jobs, 1)
-            info = update_info({"theory": self._theory})["theory"]
-            parts = TheoryCollection(info, self.packages_path)
+            if not isinstance(self.version, Mapping | None):
+                raise ValueError("The emulator fills in `version` itself. Leave it out.")
+            parts = self._block.parts
             if not spectrum.product(code := parts[self.code]) or isinstance(code, Emulator):
                 raise ValueError(f"`code: {self.code}` gives no spectrum. Use `camb` or `classy`.")
         self._supported = {
@@ -89,6 +75,15 @@ class Emulator(TableTheory, Background):
         }
         self._provided = {name for part in parts.values() for name in part.get_can_provide_params()}
         self._agnostic, self._code_version = code.get_allow_agnostic(), str(code.get_version())
+
+    def initialize_with_params(self) -> None:
+        """Leave `stop_at_error` to the code, whose failures it is about. One here is ours."""
+        if self._block.stop_at_error is None:
+            self._block.stop_at_error, self.stop_at_error = self.stop_at_error, True
+
+    def get_requirements(self) -> Needs:
+        """Ask for what the code would."""
+        return self._block.requirements()
 
     def get_can_support_params(self) -> list[str]:
         """Take the code's parameters, and the samples' growth rates."""
@@ -102,20 +97,29 @@ class Emulator(TableTheory, Background):
         """Take the parameters that nothing else does, if the code would."""
         return self._agnostic
 
+    def _other_theories(self) -> list[Theory]:
+        run = self.provider.model if self.provider else internals.model_being_built()
+        return [part for part in (run.theory.values() if run else ()) if part is not self]
+
     def get_can_provide(self) -> list[str]:
         """Offer the tables, and claim what only a Boltzmann code could give."""
-        run = internals.model_being_built()
-        others = [part for part in (run.theory.values() if run else ()) if part is not self]
-        taken = {name for part in others for name in part.get_can_provide_methods()}
+        taken = {name for part in self._other_theories() for name in part.get_can_provide_methods()}
         return [*super().get_can_provide(), *(name for name in _REFUSED if name not in taken)]
 
-    def must_provide(self, **requirements: Any) -> None:
-        """Note what the run needs, and refuse what cannot be emulated."""
+    def _for_tables(self) -> Needs:
+        code = self._block.parts[self.code]
+        return [need for wish in self.requests.values() for need in wish.requirements(code).items()]
+
+    def must_provide(self, **requirements: Any) -> Needs:
+        """Note what the run needs, refuse what cannot be emulated, and ask as the code would."""
         super().must_provide(**requirements)
+        asked = [*requirements.items()]
         for name, options in requirements.items():
-            if name in FUNCTIONS:
+            if name == self.get_name():
+                asked += self._for_tables()
+            elif name in FUNCTIONS:
                 self.redshifts[name] = np.union1d(self.redshifts.get(name, []), options["z"])
-            elif name in _REFUSED:
+            elif name in _REFUSED or options:
                 with reported(self.log):
                     raise ValueError(
                         f"A component of this run needs `{name}`, but the emulator gives only "
@@ -123,26 +127,44 @@ class Emulator(TableTheory, Background):
                         f"`{self.code}:` in its place, or run without that component and add it "
                         f"afterwards with `post`, together with `{self.code}`."
                     )
-            elif name != self.get_name():
+            else:
                 self._derived.add(name)
+        # The tables would take these from the theory that `provides` them, and not from the code.
+        others = self._other_theories()
+        elsewhere = {name for part in others for name in str_to_list(getattr(part, "provides", []))}
+        needs = [need for need in asked if need[0] in elsewhere]
+        for name, options in asked:
+            if name != self.get_name() and name not in elsewhere:
+                needs += self._block.must_provide({name: options})
+        return needs
+
+    def _exact_code(self, model: Model, values: Mapping[str, float]) -> ExactCode:
+        moved = model.parameterization.sampled_input_dependence()
+        moving = {*moved, *(name for inputs in moved.values() for name in inputs)}
+        inputs = self._block.inputs(model, self)
+        derived = sorted(self._derived - set(self.input_params))
+        asked = [*self._for_tables(), *((name, None) for name in derived)]
+        asked += [(name, {"z": z}) for name, z in self.redshifts.items()]
+        growth_rates = TableTheory.get_can_support_params(self)
+        return ExactCode(
+            self._block,
+            self._code_version,
+            self._block.run_without_emulator(model, self, asked, growth_rates),
+            {name: values[name] for name in inputs if name not in moving},
+            [name for name in inputs if name in moving],
+            self.requests,
+            derived,
+            dict(sorted(self.redshifts.items())),
+        )
 
     def initialize_with_provider(self, provider: Provider) -> None:
         """Train, once every likelihood is ready to say where the posterior is."""
         super().initialize_with_provider(provider)
         model = provider.model
-        moved = model.parameterization.sampled_input_dependence()
-        moving = {*moved, *(name for inputs in moved.values() for name in inputs)}
-        values = model.parameterization.to_input([pdf.median() for pdf in model.prior.pdf])
-        self._exact = exact = ExactCode(
-            self._theory,
-            self._code_version,
-            self.packages_path,
-            {name: values[name] for name in self.input_params if name not in moving},
-            sorted(name for name in self.input_params if name in moving),
-            self.requests,
-            sorted(self._derived - set(self.input_params)),
-            dict(sorted(self.redshifts.items())),
-        )
+        start = [line.start for line in points.sampled_parameters(model).values()]
+        values = dict(model.parameterization.to_input(start))
+        with reported(self.log):
+            self._exact = exact = self._exact_code(model, values)
         if self._surrogate is not None and emulator_files.serves(self._surrogate, exact):
             return
         self._use(None)
@@ -157,19 +179,22 @@ class Emulator(TableTheory, Background):
             if theory.provider is None:
                 theory.initialize_with_provider(provider)
         with reported(self.log):
-            found = with_all_ranks(exact, self.jobs, self._obtain)
+            found = with_all_ranks(exact, self.jobs, partial(self._obtain, values))
         self._surrogate, self.summary, self.n_exact_steps = found
         self._use(self._watched)
         forget(model)
         self.mpi_info("%s", self.summary)
 
-    def _obtain(self, compute: Any) -> tuple[Surrogate, str, int]:
+    def _obtain(self, values: Mapping[str, float], compute: Compute) -> tuple[Surrogate, str, int]:
         """Return the chain's own emulator, or a stored one that passes, or a new one."""
         exact = self._exact
         if resumed := emulator_files.resumed(exact, self.version):
             return resumed, "Going on with the chain's own emulator.", 0
-        stored = emulator_files.candidate(exact)
-        run = CobayaHost(self.provider.model, exact, compute, self._use)
+        steps, taken, changed = emulator_files.cached_steps(exact, values)
+        if changed:
+            self.log.info("%s no longer gives the cached steps, so they are dropped.", self.code)
+        stored = None if changed else emulator_files.candidate(exact)
+        run = CobayaHost(self.provider.model, exact, compute, self._use, steps, taken)
         self.log.info(
             "%s over %s. The cache has %d exact steps.",
             "Checking a stored emulator" if stored else "Training",
@@ -221,15 +246,15 @@ class Emulator(TableTheory, Background):
         inputs = parameters.to_input([point[name] for name in parameters.sampled_params()])
         return not (self._surrogate and self._surrogate.region.reach(self._inputs(inputs)) > 1)
 
-    def _predict(self, inputs: Array) -> Prediction | None:
+    def _predict(self, values: Mapping[str, float]) -> Prediction | None:
         if self._predictor is not None:
-            return self._predictor(inputs)
-        step = self._exact.step(inputs)
+            return self._predictor(self._inputs(values))
+        step = self._exact.step(values)
         return None if step is None else self._exact.prediction(step)
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> bool:
         """Store the tables, the distances and the derived parameters."""
-        if (found := self._predict(self._inputs(params))) is None:
+        if (found := self._predict(self.provider.params)) is None:
             return False
         state["numbers"] = numbers = found.numbers
         state["tables"] = {

@@ -1,27 +1,44 @@
 """A Cobaya run as the emulator's training sees it."""
 
+import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import numpy as np
 from cobaya.model import Model
 
-from cobaya_shrinkage.emulator.region import edges
+from cobaya_shrinkage.emulator.mode_search import other_mode
+from cobaya_shrinkage.emulator.region import Region, edges
 from cobaya_shrinkage.emulator.sampling import explore
 from cobaya_shrinkage.emulator.surrogate import Prediction, Problem
 from cobaya_shrinkage.emulator.training import Predictor
 from cobaya_shrinkage.likelihoods import internals, points
-from cobaya_shrinkage.likelihoods.exact_steps import ExactCode, Step
+from cobaya_shrinkage.likelihoods.exact_steps import Compute, ExactCode, Step
+from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 
 _CLOUD = 400
+# The points for each input from which the search for modes picks its starts.
+_SCATTERED = 200
 
 
 def forget(model: Model) -> None:
     """Have every component drop the results that earlier predictors gave it."""
     for component in model.components:
         component.set_cache_size(3)
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    level = logging.root.manager.disable
+    logging.disable()
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        logging.disable(level)
 
 
 class CobayaHost:
@@ -32,22 +49,28 @@ class CobayaHost:
     model : Model
     code : ExactCode
     compute : callable
-        From rows of inputs to their exact steps.
+        From values of the run's input parameters to their exact steps.
     use : callable
         Has the model's emulator answer with a given predictor.
+    steps : list
+        Those from the cache.
+    n_computed : int
+        The exact steps that it cost to check them.
     """
 
     def __init__(
         self,
         model: Model,
         code: ExactCode,
-        compute: Callable[[Array], list[Step | None]],
+        compute: Compute,
         use: Callable[[Predictor], None],
+        steps: list[Step],
+        n_computed: int,
     ) -> None:
         self._model, self._code, self._compute, self._use = model, code, compute, use
         self._chain = internals.reweighted_samples()
-        self.steps = {tuple(step["inputs"]): code.prediction(step) for step in code.stored_steps()}
-        self.n_computed = 0
+        self.steps = {tuple(step["inputs"]): code.prediction(step) for step in steps}
+        self.n_computed = n_computed
         covariances = {name: model.likelihood[name].estimate.covariance for name in code.requests}
         positive = self._positive()
         self.problem = Problem(
@@ -96,12 +119,41 @@ class CobayaHost:
             return cloud
         return explore(partial(self.log_posterior, predictor), cloud, rng)
 
+    def _scattered(self, cloud: Array, rng: np.random.Generator) -> Array:
+        """Return samples, in which some parameters that move the code are drawn from the prior."""
+        moved = self._model.parameterization.sampled_input_dependence()
+        moving = np.array([not {k, *v}.isdisjoint(self._code.varying) for k, v in moved.items()])
+        count = _SCATTERED * moving.sum()
+        draws = self._model.prior.sample(count, ignore_external=True, random_state=rng)
+        redrawn = moving & (rng.random(draws.shape) < rng.random((count, 1)) + 1 / moving.sum())
+        return np.where(redrawn, draws, rng.choice(cloud, count))
+
+    def other_mode(
+        self, predictor: Predictor, known: list[Region], cloud: Array, rng: np.random.Generator
+    ) -> Array | None:
+        """Return samples of a mode that is not `known`. Under `post` there is no other."""
+
+        def guess(point: Array) -> float:
+            # So far out, a likelihood may well choke on the emulator's guess.
+            with suppress(Exception):
+                return max(-math.inf, self.log_posterior(predictor, point))
+            return -math.inf
+
+        def is_known(point: Array) -> bool:
+            (inputs,) = self.inputs(point[None])
+            return any(region.holds(inputs) for region in known)
+
+        if self._chain is not None:
+            return None
+        with _silence():
+            return other_mode(guess, is_known, cloud, self._scattered(cloud, rng), rng)
+
     def allowed(self, point: Array) -> bool:
         """Return whether the priors allow a point."""
         return bool(self._model.prior.logp(point) > -math.inf)
 
     def inputs(self, points: Array) -> Array:
-        """Return the varying inputs of the Boltzmann code at each point."""
+        """Return the emulator's varying inputs at each point."""
         everything = map(self._model.parameterization.to_input, points)
         return np.array([[values[name] for name in self._code.varying] for values in everything])
 
@@ -114,13 +166,15 @@ class CobayaHost:
             return float(np.nansum(found.loglikes))
         return found.logpost
 
-    def exact(self, inputs: Array) -> list[Prediction | None]:
-        """Return the exact predictions, of which only the new ones are computed."""
-        if new := [row for row in inputs if tuple(row) not in self.steps]:
-            self.n_computed += len(new)
-            for step in filter(None, self._compute(np.array(new))):
-                self.steps[tuple(step["inputs"])] = self._code.prediction(step)
-        return [self.steps.get(tuple(row)) for row in inputs]
+    def exact(self, points: Array) -> list[Prediction | None]:
+        """Return the exact predictions. The code gets whole points, not the emulator's inputs."""
+        self.n_computed += len(points)
+        to_input = self._model.parameterization.to_input
+        steps = self._compute([dict(to_input(point)) for point in points.tolist()])
+        cache.trim()
+        found = [self._code.prediction(step) if step else None for step in steps]
+        self.steps |= {tuple(s["inputs"]): p for s, p in zip(steps, found, strict=True) if s and p}
+        return found
 
     def check_fit(self, predictor: Predictor, cloud: Array) -> None:
         """Stop if a likelihood cannot fit its data at the best of these samples."""

@@ -1,8 +1,9 @@
-"""The emulator's exact steps: a private Cobaya model around the Boltzmann code, and their cache."""
+"""The emulator's exact steps: the run's own model, with the Boltzmann code in its place."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,17 +11,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 from cobaya import mpi
-from cobaya.input import update_info
 from cobaya.model import Model
 
 from cobaya_shrinkage.emulator import storage
 from cobaya_shrinkage.emulator.surrogate import Prediction
-from cobaya_shrinkage.likelihoods import boltzmann, parallel, spectrum
+from cobaya_shrinkage.likelihoods import boltzmann, parallel
+from cobaya_shrinkage.likelihoods.code_block import CodeBlock
+from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 
 T = TypeVar("T")
 Step = dict[str, Array]
+Compute = Callable[[Sequence[Params]], list[Step | None]]
+
+# These options move no result.
+_IDLE = ("stop_at_error", "speed", "version", "input_params", "output_params")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,21 +35,22 @@ class ExactCode:
 
     Attributes
     ----------
-    theory : mapping
-        The `theory:` block of the Boltzmann code.
+    block : CodeBlock
     version : str
         The code's.
+    info : mapping
+        From `block.run_without_emulator`.
     fixed, varying
-        The values of the inputs that are fixed, and the names of the others.
+        The values of the emulator's inputs that are fixed, and the names of the others.
     requests : mapping
         The galaxy samples, by their likelihoods' names.
     derived, redshifts
         The derived parameters, and the redshifts of each function of z.
     """
 
-    theory: Mapping[str, Mapping[str, Any]]
+    block: CodeBlock
     version: str
-    packages_path: str | None
+    info: Mapping[str, Any]
     fixed: Mapping[str, Any]
     varying: Sequence[str]
     requests: Mapping[str, boltzmann.Request]
@@ -51,7 +58,7 @@ class ExactCode:
     redshifts: Mapping[str, Array]
 
     @cached_property
-    def _labels(self) -> dict[str, str]:
+    def labels(self) -> dict[str, str]:
         """Return each output's name within a step, which holds all that it stands on."""
         labels = {name: cache.digest(name) for name in self.derived}
         labels |= {name: cache.digest(name, z.tolist()) for name, z in self.redshifts.items()}
@@ -63,10 +70,10 @@ class ExactCode:
     @cached_property
     def keys(self) -> dict[str, str]:
         """Return what an emulator must have been trained for, in terms that any machine shares."""
-        ((code, options),) = self.theory.items()
+        code, options = self.block.name, self.block.settings
         settings = {k: v for k, v in options.items() if k not in ("stop_at_error", "path") and v}
         keys = {"": cache.digest(code, _ordered(settings), _ordered(self.fixed), [*self.varying])}
-        keys |= {name: self._labels[name] for name in [*self.derived, *self.redshifts]}
+        keys |= {name: self.labels[name] for name in [*self.derived, *self.redshifts]}
         for name, wish in self.requests.items():
             galaxies = wish.galaxies
             sums = [np.abs(galaxies.window).sum(), wish.z, *vars(wish.fiducial).values()]
@@ -76,15 +83,19 @@ class ExactCode:
 
     @cached_property
     def folder(self) -> Path:
-        """The place of the steps that this code made, with these settings and these inputs."""
-        ((_, options),) = self.theory.items()
-        key = cache.digest(self.keys[""], self.version, options.get("path"))
-        return cache.folder() / "emulator" / key[:24]
+        """The place of the steps, named by how the code is called and then by its outputs."""
+        blocks = {
+            name: {key: value for key, value in block.items() if key not in _IDLE}
+            for name, block in self.info["theory"].items()
+        }
+        call = cache.digest(self.keys[""], self.version, _ordered(blocks))
+        outputs = cache.digest(sorted(self.labels.values()))
+        return cache.folder() / "emulator" / f"{call[:24]}-{outputs[:24]}"
 
     @property
     def trained(self) -> Path:
         """The place of the latest emulator with these outputs."""
-        return self.folder / f"trained-{cache.digest(self.keys, self._labels)[:24]}.npz"
+        return self.folder / f"trained-{cache.digest(self.keys)[:24]}.npz"
 
     def describe(self, inputs: Array) -> str:
         """Return the `varying` inputs with their names."""
@@ -92,68 +103,45 @@ class ExactCode:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the model: a Boltzmann code cannot be sent, so each process builds its own."""
-        return {name: value for name, value in vars(self).items() if name != "_model"}
+        return {name: value for name, value in vars(self).items() if name != "model"}
 
     @cached_property
-    def _model(self) -> Model:
-        given = {wish.f for wish in self.requests.values()}
-        params: dict[str, Any] = {name: {"prior": {"min": 0, "max": 1}} for name in self.varying}
-        params = {k: v for k, v in {**params, **self.fixed}.items() if k not in given}
-        params |= {name: {"derived": True} for name in self.derived}
-        info = update_info({"theory": self.theory, "likelihood": {"one": {}}, "params": params})
-        quiet = logging.getLogger("model")
-        level = quiet.level
-        quiet.setLevel(logging.ERROR)  # It calls the code unused until the requirements come.
-        try:
-            model = Model(
-                info["params"], info["likelihood"], None, info["theory"], self.packages_path
-            )
-        finally:
-            quiet.setLevel(level)
-        code = spectrum.supplier(model.theory.values())
-        needs = [(name, {"z": z}) for name, z in self.redshifts.items()]
-        for wish in self.requests.values():
-            needs += wish.requirements(code).items()
-        model.add_requirements(needs)
-        return model
+    def model(self) -> Model:
+        """The model in which the code runs."""
+        info = self.info
+        # A code may use up the options of a request.
+        likelihood = deepcopy(info["likelihood"])
+        return Model(info["params"], likelihood, None, info["theory"], info["packages_path"])
 
-    def step(self, inputs: Array) -> Step | None:
-        """Return every output at the `varying` inputs, or None where the code fails."""
-        model, values = self._model, dict(zip(self.varying, inputs.tolist(), strict=True))
-        own = {name: values[name] for name in model.parameterization.sampled_params()}
-        loglikes, derived = model.loglikes(own, as_dict=True)
-        if not np.isfinite(loglikes["one"]):
+    def step(self, values: Params) -> Step | None:
+        """Return every output at the `values` of all the run's inputs; None if the code fails."""
+        model, provider = self.model, self.model.provider
+        point = {name: values[name] for name in model.parameterization.sampled_params()}
+        if not np.isfinite(model.loglike(point)[0]):
             return None
-        solved = boltzmann.solve(model.provider, self.requests, {**self.fixed, **values})
-        if solved is None:
+        own = {name: values[name] for name in self.varying}
+        if (solved := boltzmann.solve(provider, self.requests, {**self.fixed, **own})) is None:
             return None
-        step = {"inputs": inputs}
-        step |= {self._labels[name]: np.array([derived[name]], float) for name in self.derived}
+        step = {"inputs": np.array([*own.values()], float)}
+        for name in self.derived:
+            step[self.labels[name]] = np.array([provider.get_param(name)], float)
         for name, z in self.redshifts.items():
-            step[self._labels[name]] = np.asarray(getattr(model.provider, f"get_{name}")(z), float)
+            step[self.labels[name]] = np.asarray(getattr(provider, f"get_{name}")(z), float)
         for name, (multipoles, growth) in solved.items():
-            step |= {self._labels[name]: multipoles, f"{self._labels[name]} growth": growth}
+            step |= {self.labels[name]: multipoles, f"{self.labels[name]} growth": growth}
         return step if all(np.isfinite(part).all() for part in step.values()) else None
 
-    def kept_step(self, inputs: Array) -> Step | None:
+    def kept_step(self, values: Params) -> Step | None:
         """Return `step`, once it is on disk, so that no kill can lose it."""
-        if (step := self.step(inputs)) is not None:
-            name = cache.digest(inputs.tolist(), sorted(step))[:24]
+        if (step := self.step(values)) is not None:
+            name = cache.digest(step["inputs"].tolist())[:24]
             with suppress(OSError):
                 storage.write(self.folder / f"step-{name}.npz", step)
         return step
 
-    def stored_steps(self) -> list[Step]:
-        """Return the cached steps that have every output. A damaged one is as good as none."""
-        steps = []
-        for path in sorted(self.folder.glob("step-*.npz")):
-            with suppress(ValueError):
-                steps.append(storage.read(path))
-        return [step for step in steps if step.keys() >= set(self._labels.values())]
-
     def prediction(self, step: Step) -> Prediction:
         """Return a step with each sample's window applied."""
-        labels = self._labels
+        labels = self.labels
         return Prediction(
             {k: wish.galaxies.convolve(step[labels[k]]) for k, wish in self.requests.items()},
             {name: step[f"{labels[name]} growth"].tolist() for name in self.requests},
@@ -168,16 +156,15 @@ def _ordered(value: Any) -> Any:
     return value
 
 
-def with_all_ranks(
-    code: ExactCode, jobs: int | None, work: Callable[[Callable[[Array], list[Step | None]]], T]
-) -> T:
+def with_all_ranks(code: ExactCode, jobs: int | None, work: Callable[[Compute], T]) -> T:
     """Run `work` on the first MPI rank, and give its result to all.
 
-    `work` gets a function from rows of inputs to their steps, which all ranks or cores share.
+    `work` gets a function from points to their steps, which all ranks or cores share.
     """
+    _ = code.model  # All ranks build it at once, in case a theory's start-up needs them all.
 
-    def compute(rows: Array) -> list[Step | None]:
-        return parallel.spread(code.kept_step, list(rows), "Exact steps", jobs)
+    def compute(rows: Sequence[Params]) -> list[Step | None]:
+        return parallel.spread(code.kept_step, rows, "Exact steps", jobs)
 
     def lead() -> T:
         try:

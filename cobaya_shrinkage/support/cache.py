@@ -1,4 +1,4 @@
-"""Parsed files, kept on disk between runs.
+"""Parsed files, kept on disk between runs, and the limit on all that the cache holds.
 
 An entry is an uncompressed ``.npz`` archive, named by a hash of the input's content and of the
 readers' own source, so neither a changed file nor a changed parser can meet an old entry. The
@@ -20,6 +20,8 @@ from cobaya_shrinkage.support.files import replacing
 
 MAX_BYTES = 2 * 2**30
 _MANIFEST = ".manifest"
+# Our entries and their drafts. The user may keep other files in the same folder.
+_ENTRIES = ("parsed-*.npz*", "emulator/*/step-*.npz*", "emulator/*/trained-*.npz*")
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -77,8 +79,7 @@ def _load(entry: Path) -> Arrays:
                 # zipfile compares the checksum only once a member is read to its end.
                 if member.read():
                     raise ValueError("This entry is damaged.")
-    with suppress(OSError):
-        entry.touch()
+    mark_used(entry)
     return arrays
 
 
@@ -87,15 +88,26 @@ def _store(entry: Path, arrays: Arrays) -> None:
     manifest: dict[str, Any] = {_MANIFEST: np.array([entry.name, *arrays])}
     with replacing(entry) as draft, draft.open("wb") as stream:
         np.savez(stream, *arrays.values(), **manifest)
-    _evict(entry.parent)
+    trim()
 
 
-def _evict(place: Path) -> None:
+def mark_used(entry: Path) -> None:
+    """Make an entry the last that `trim` would remove."""
+    with suppress(OSError):
+        os.utime(entry)
+
+
+def trim() -> None:
     """Keep the most recently used entries, up to `MAX_BYTES`, and always the newest."""
-    ours = [*place.glob("parsed-*.npz"), *place.glob("parsed-*.part")]
-    entries = sorted(((e.stat().st_mtime_ns, e.stat().st_size, e) for e in ours), reverse=True)
-    total = 0
-    for rank, (_, size, entry) in enumerate(entries):
+    place, entries, total = folder(), [], 0
+    for entry in (entry for pattern in _ENTRIES for entry in place.glob(pattern)):
+        with suppress(OSError):  # Another run may be trimming too.
+            status = entry.stat()
+            entries.append((status.st_mtime_ns, status.st_size, entry))
+    for rank, (_, size, entry) in enumerate(sorted(entries, reverse=True)):
         total += size
         if rank and total > MAX_BYTES:
-            entry.unlink(missing_ok=True)
+            with suppress(OSError):
+                entry.unlink()
+                if entry.parent != place:
+                    entry.parent.rmdir()  # This fails unless it is empty.
