@@ -79,15 +79,15 @@ def alarms(folder, estimator, n, count):
         scaled = [(held_out, estimate.scaled(0.6)) for held_out, estimate in refits]
         crude = Subject(subject.analysis, kaiser.n_parameters, kaiser.term, kaiser.fit, serial)
         outcomes = {
-            "error bars": error_bars.judge(error_bars.ratios(subject, refits), n)[1],
-            "bias, truth given": bias.verdict(subject, {}, TRUTH).passed,
-            "bias, no truth": bias.verdict(subject, {}, {}).passed,
+            "error bars": error_bars.judge(mock_fits.ratios(subject, refits), n)[1],
+            "bias, truth given": bias.verdict(subject, TRUTH).passed,
+            "bias, no truth": bias.verdict(subject, {}).passed,
             "Gaussian and independent": gaussianity.verdict(subject).passed,
             "enough mocks": enough.judge(subject, worth_in(subject.analysis))[1],
-            "UNSOUND: covariance times 0.6": error_bars.judge(
-                error_bars.ratios(subject, scaled), n
-            )[1],
-            "UNSOUND: kaiser, truth given": bias.verdict(crude, {}, TRUTH).passed,
+            "UNSOUND: covariance times 0.6": error_bars.judge(mock_fits.ratios(subject, scaled), n)[
+                1
+            ],
+            "UNSOUND: kaiser, truth given": bias.verdict(crude, TRUTH).passed,
         }
         for label, passed in outcomes.items():
             found.setdefault(label, []).append(passed)
@@ -124,7 +124,7 @@ def pulls(folder, estimator, n, count):
         whole = boss(folder, **options)
         subject = part(whole, estimator, whole.mocks[:n])
         refits = subject.refits(subject.recipe.cross_validation(), "")
-        found = mock_fits.pulls(subject, refits)
+        found = mock_fits.pulls_of(subject, refits)
         estimates = {row: estimate for rows, estimate in refits for row in rows}
         full = [mock_fits.full_pull(subject, estimates[row], row)[0] for row in found.rows[:count]]
         gaps = np.abs(full - found.values[:count])

@@ -15,7 +15,7 @@ from cobaya_shrinkage.analysis.best_fit import Term, best_fit
 from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianity, pairs
 from cobaya_shrinkage.commands.check.assessment import Assessment, Check
 from cobaya_shrinkage.commands.check.checking import subject_of
-from cobaya_shrinkage.commands.check.paragraph import paragraph, write_methods
+from cobaya_shrinkage.commands.check.paragraph import write_methods
 from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.refits import Recipe, Trial
 from cobaya_shrinkage.commands.shared.run import open_run
@@ -161,7 +161,7 @@ def test_the_drift_is_the_fit_with_each_cut(tmp_path):
     deviations = noise(100) + 2 * np.maximum(X - 1.6, 0) ** 2
     run = toy(tmp_path, deviations, likelihood_form="gaussian")
     panels = check(run, jobs=1).sections[0].verdicts[1].figure.panels[:2]
-    lines = [panel.args for panel in panels]
+    lines = [panel.args[0] for panel in panels]
     assert len(lines[0][0]) == 5
     for place, kept in enumerate((5, 7, 9, 11, 12)):
         precision, design = estimate(deviations[:, :kept], "sample").precision, DESIGN[:kept]
@@ -260,7 +260,7 @@ def test_the_questions_need_no_yaml_and_no_more_model_than_directions(tmp_path):
     term = Term("", data, analysis.estimate.covariance, analysis.form(2), lambda _: rows, priors)
     subject = Subject(analysis, 2, term, lambda terms: best_fit(terms, {}), serial)
     verdicts = [question.verdict(subject) for question in (error_bars, gaussianity, enough)]
-    verdicts.append(bias.verdict(subject, {}, {}))
+    verdicts.append(bias.verdict(subject, {}))
     found = Check([Assessment("mocks", verdicts, analysis, 2, {})], []).numbers["mocks"]
     assert found["verdicts"] == expected["verdicts"]
     assert found["pulls"]["b"] == pytest.approx(expected["pulls"]["b"], abs=1e-3)
@@ -327,11 +327,7 @@ def test_the_methods_cite_only_what_was_used_and_names_stay_text(report, tmp_pat
     ]:
         like = only(model_of("Demo", **options))
         section = replace(report[0].sections[1], analysis=like.analysis)
-        write_methods(
-            [paragraph(section.analysis, section=section, several=False)],
-            like.get_bibtex(),
-            tmp_path,
-        )
+        write_methods([section], like.get_bibtex(), tmp_path)
         assert cited(tmp_path) == keys | model
 
 

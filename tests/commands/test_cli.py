@@ -50,6 +50,7 @@ def test_fit_prints_its_findings_and_never_overwrites_a_plot(folder, capsys):
         ("fit empty.yaml", "no `likelihood:` block"),
         ("fit other.yaml", "no cobaya_shrinkage likelihood"),
         ("fit unknown.yaml", "Boss1"),
+        ("fit run.yaml -j 0", "`jobs`"),
         ("fit run.yaml -o plot.doc", "must end in"),
         ("export wrong.yaml -o out.npz", "Choose from"),
         ("export run.yaml -o empty.yaml", "exists"),

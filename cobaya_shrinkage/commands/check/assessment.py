@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cobaya_shrinkage import __version__
+from cobaya_shrinkage._version import __version__
 from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.commands.check.paragraph import paragraph, write_methods
+from cobaya_shrinkage.commands.check.paragraph import write_methods
 from cobaya_shrinkage.commands.check.questions import Verdict
 from cobaya_shrinkage.commands.shared.page import Findings
 from cobaya_shrinkage.support.files import write_whole
@@ -66,11 +66,6 @@ class Check(Findings[Assessment]):
     def write(self, folder: Path, bibtex: str, jobs: int | None) -> None:
         """Write the `FILES` and the figures. `bibtex` holds all that may be cited."""
         write_whole(folder / "check.json", json.dumps(self.numbers, indent=1) + "\n")
-        several = len(self.sections) > 1
-        write_methods(
-            [paragraph(s.analysis, section=s, several=several) for s in self.sections],
-            bibtex,
-            folder,
-        )
+        write_methods(self.sections, bibtex, folder)
         figures = {s.name: [v.figure for v in s.verdicts if v.figure] for s in self.sections}
         self.write_page("check", figures, folder, jobs)

@@ -17,8 +17,6 @@ from cobaya_shrinkage.commands.shared.wording import Measured, listed, with_erro
 from cobaya_shrinkage.statistics import Bins, JointBins
 from cobaya_shrinkage.support.arrays import Array
 
-# A value, and its gradient with respect to the fitted parameters.
-Quantities = Mapping[str, tuple[float, Array]]
 _SHARES_KEPT = (0.4, 0.55, 0.7, 0.85, 1.0)
 _SHIFT = "{:+.2f} ± {:.2f}"
 BEYOND_THE_EMULATOR = Verdict(
@@ -38,52 +36,42 @@ def _reach(bins: Bins) -> tuple[Array, str]:
     least, greatest = bins.scales
     if bins.doubtful_end < 0:
         return -least, f"smallest {bins.x_label}"
-    return greatest, "longest side [h/Mpc]" if any(least < greatest) else f"largest {bins.x_label}"
+    has_sides = any(greatest != bins.x)
+    return greatest, "longest side [h/Mpc]" if has_sides else f"largest {bins.x_label}"
 
 
-def drift(subject: Subject, gradients: Array) -> tuple[Array, Array, Array, str]:
-    """Return a few scale cuts, the linearised shifts and errors at each, and the cut's name."""
-    linear, bins = subject.linear, subject.analysis.measurement.bins
-    reach, label = _reach(bins)
-    cuts, rows = [], []
-    for cut in np.unique(np.quantile(reach, _SHARES_KEPT, method="inverted_cdf")):
-        if (kept := reach <= cut).sum() >= min(subject.n_parameters, len(reach)):
-            survey = subject.typical(subject.analysis.estimate, kept)
-            part = replace(linear, design=linear.design[kept])
-            fits = part.fits(survey, GAUSSIAN, linear.residual[None, kept], gradients)
-            cuts.append(bins.doubtful_end * cut)
-            rows.append([fits.shifts[0], fits.errors[0]])
-    shifts, errors = np.transpose(rows, (1, 2, 0))
-    return np.array(cuts), shifts - shifts[:, -1:], errors, label
-
-
-def _draw(
-    cuts: Array, values: Array, errors: Array, truth: float | None, labels: list[str], axes: Axes
-) -> None:
-    """Draw a parameter's value and error against the cut, with its truth."""
+def _draw(line: Array, truth: float | None, label: str, name: str, axes: Axes) -> None:
+    """Draw a parameter's value and error against the cut, which are the rows of `line`."""
+    cuts, values, errors = line
     axes.fill_between(cuts, values - errors, values + errors, color=COLOURS[4], alpha=0.4, lw=0)
     axes.plot(cuts, values, "o-", color=COLOURS[0], ms=4)
     if truth is not None:
         axes.axhline(truth, color=COLOURS[1], ls="--")
-    axes.set(xlabel=plain(labels[0]), ylabel=plain(labels[1]))
+    axes.set(xlabel=plain(label), ylabel=plain(name))
     axes.locator_params(axis="x", nbins=5)
 
 
-def _figure(subject: Subject, shown: Quantities, truth: Mapping[str, float]) -> Plot:
-    cuts, moves, errors, label = drift(subject, np.array([slope for _, slope in shown.values()]))
-    panels = [
-        partial(_draw, cuts, shown[name][0] + move, error, truth.get(name), [label, name])
-        for name, move, error in zip(shown, moves, errors, strict=True)
-    ]
-    residual = subject.mean - subject.mean_fit.vectors[0]
-    residual /= np.sqrt(np.diag(subject.analysis.covariance))
-    panels.append(
-        partial(by_bin, residual, len(subject.mocks) ** -0.5, "residual / one survey's σ")
-    )
+def _drift(subject: Subject, names: list[str], truth: Mapping[str, float]) -> Plot:
+    """Return the figure of the linearised fit to the mean, at a few scale cuts."""
+    linear, bins = subject.linear, subject.analysis.measurement.bins
+    gradients = np.array([subject.quantities[name][1] for name in names])
+    (reach, label), rows = _reach(bins), []
+    for cut in np.unique(np.quantile(reach, _SHARES_KEPT, method="inverted_cdf")):
+        if (kept := reach <= cut).sum() >= min(subject.n_parameters, len(reach)):
+            survey = subject.typical(subject.analysis.estimate, kept)
+            part = replace(linear, design=linear.design[kept])
+            fit = part.fits(survey, GAUSSIAN, linear.residual[None, kept], gradients)
+            rows.append(np.broadcast_arrays(bins.doubtful_end * cut, fit.shifts[0], fit.errors[0]))
+    panels = []
+    for name, line in zip(names, np.transpose(rows), strict=True):
+        line[1] += subject.quantities[name][0] - line[1, -1]  # It ends on the full model's fit.
+        panels.append(partial(_draw, line, truth.get(name), label, name))
+    sigma, noise = np.sqrt(np.diag(subject.analysis.covariance)), len(subject.mocks) ** -0.5
+    panels.append(partial(by_bin, subject.residual / sigma, noise, "residual / one survey's σ"))
     caption = (
         "How the fit to the mocks' mean drifts as small scales are added, with one survey's σ as "
         "a band, from the linearised model. A sound model stays level"
-        + (", on the dashed truth." if truth.keys() & shown else ".")
+        + (", on the dashed truth." if truth.keys() & names else ".")
         + " The last panel is the mean less the model, with the mean's own noise in grey."
     )
     return Plot("drift", caption, panels)
@@ -91,9 +79,7 @@ def _figure(subject: Subject, shown: Quantities, truth: Mapping[str, float]) -> 
 
 def _noise_of_mean(subject: Subject, gradient: Array) -> float:
     """Return how far the mean of so few mocks is off, in one survey's σ."""
-    fits = subject.linear.fits(
-        subject.survey, GAUSSIAN, subject.mocks - subject.mean, gradient[None]
-    )
+    fits = subject.linear.fits(subject.survey, GAUSSIAN, subject.deviations, gradient[None])
     # An estimate flatters the mocks that it was built on, so its own prediction is a floor.
     scatter = max(fits.shifts.std(ddof=1), fits.scatters[0, 0])
     return scatter / fits.scales[0, 0] / math.sqrt(len(subject.mocks))
@@ -123,17 +109,13 @@ def _against_truth(shifts: Mapping[str, Measured]) -> tuple[str, bool | None, st
     return f"No, not in {listed([*shifts])}", True, "Each shift is under one survey's σ."
 
 
-def verdict(subject: Subject, derived: Quantities, truth: Mapping[str, float]) -> Verdict:
+def verdict(subject: Subject, truth: Mapping[str, float]) -> Verdict:
     """Compare the fit to the mocks' mean with the `truth`, where that is given."""
-    if resampling := subject.analysis.method.resampling:
-        finding = (
-            f"The mean of a {resampling} is the data itself, so the model's bias was not tested."
-        )
+    if kind := subject.analysis.method.resampling:
+        finding = f"The mean of a {kind} is the data itself, so the model's bias was not tested."
         return Verdict("bias", finding, "That takes mocks of known truth.")
-    best, n = subject.mean_fit, len(subject.mocks)
-    axes = np.eye(len(best.names))
-    known = {name: (best.values[i], axes[i]) for i, name in enumerate(best.names)} | {**derived}
-    names = [name for name in dict.fromkeys([*truth, *subject.names, *derived]) if name in known]
+    best, n, known = subject.mean_fit, len(subject.mocks), subject.quantities
+    names = [k for k in dict.fromkeys([*truth, *subject.names, *subject.derived]) if k in known]
     fitted, shifts, table = {}, {}, []
     for name in names:
         value, gradient = known[name]
@@ -141,14 +123,13 @@ def verdict(subject: Subject, derived: Quantities, truth: Mapping[str, float]) -
         row = {"parameter": name, "fit to the mean ± one survey's σ": with_error(value, error)}
         table.append(row | {"truth": "–", "shift [σ]": "–"})
         if name in truth:
-            shifts[name] = Measured(
-                (value - truth[name]) / error, _noise_of_mean(subject, gradient)
-            )
-            table[-1] |= {"truth": f"{truth[name]:g}", "shift [σ]": _SHIFT.format(*shifts[name])}
-    chi_squared = float(goodness.chi_squared(subject.analysis, subject.mean - best.vectors[0]))
+            shift, noise = (value - truth[name]) / error, _noise_of_mean(subject, gradient)
+            shifts[name] = Measured(shift, noise)
+            table[-1] |= {"truth": f"{truth[name]:g}", "shift [σ]": _SHIFT.format(shift, noise)}
+    chi_squared = float(goodness.chi_squared(subject.analysis, subject.residual))
     finding = f"The model was fitted to the mean of the {n} mocks, with one survey's covariance."
     if math.isfinite(chi_squared) and subject.dof:
-        dof, unit = len(subject.mean) - subject.n_constrained, n * subject.recipe.scale
+        dof, unit = len(subject.residual) - subject.n_constrained, n * subject.recipe.scale
         finding += (
             f" It leaves χ² = {chi_squared:.2f}, where the noise of that mean would give "
             f"{with_error(dof / unit, math.sqrt(2 * dof) / unit, 2)}."
@@ -168,5 +149,5 @@ def verdict(subject: Subject, derived: Quantities, truth: Mapping[str, float]) -
         if _misfits(subject, chi_squared):
             answer, passed, advice = "Probably", False, f"{misfit} {give}"
     numbers = {"mock_mean_chi2": chi_squared, "mock_mean_fit": fitted, "shifts": shifts}
-    figure = _figure(subject, {name: known[name] for name in names[:MOST_SHOWN]}, truth)
+    figure = _drift(subject, names[:MOST_SHOWN], truth)
     return Verdict("bias", finding, advice, answer, passed, numbers, figure, table)

@@ -22,16 +22,14 @@ from cobaya_shrinkage.support import validation
 
 def subject_of(run: Run, like: ShrinkageLikelihood) -> Subject:
     """Return a likelihood with the fit to its mocks' mean."""
-    return Subject(like.analysis, like.n_counted, term(like), run.best_fit, run.map)
+    return Subject(like.analysis, like.n_counted, term(like), run.best_fit, run.map, run.derived)
 
 
-def _verdicts(
-    run: Run, subject: Subject, derived: bias.Quantities, truth: Mapping[str, float]
-) -> list[Verdict]:
+def _verdicts(run: Run, subject: Subject, truth: Mapping[str, float]) -> list[Verdict]:
     trusted = run.is_trusted_at(subject.mean_fit)
     return [
         error_bars.verdict(subject),
-        bias.verdict(subject, derived, truth) if trusted else bias.BEYOND_THE_EMULATOR,
+        bias.verdict(subject, truth) if trusted else bias.BEYOND_THE_EMULATOR,
         gaussianity.verdict(subject),
         enough.verdict(subject),
     ]
@@ -82,14 +80,13 @@ def check(
         mpi.from_root(claim)([Path(output, name) for name in FILES], force)
     with threadpool_limits(1, "blas"):
         subjects = {like: subject_of(opened, like) for like in with_mocks}
-        derived = {like: opened.derived(one.mean_fit) for like, one in subjects.items()}
-        known = [n for like, one in subjects.items() for n in (*one.mean_fit.names, *derived[like])]
+        known = {name: None for subject in subjects.values() for name in subject.quantities}
         if unknown := [name for name in truth if name not in known]:
             raise ValueError(
                 f"--truth names `{unknown[0]}`, but this run fits or derives only "
-                f"{listed([*dict.fromkeys(known)])}. List a derived parameter under `params` first."
+                f"{listed([*known])}. List a derived parameter under `params` first."
             )
-        found = {like: _verdicts(opened, subjects[like], derived[like], truth) for like in subjects}
+        found = {like: _verdicts(opened, subject, truth) for like, subject in subjects.items()}
     sections, notes = [], opened.warnings
     for like in opened.likelihoods:
         name, verdicts = like.get_name(), found.get(like) or _without_mocks(like)

@@ -57,10 +57,8 @@ def _draw(sizes: Array, errors: Array, names: list[str], axes: Axes) -> None:
     noise = np.sqrt(np.maximum(1 / (ladder - 1) - 1 / (sizes.max() - 1), 0) / 2)
     axes.fill_between(ladder, 1 - noise, 1 + noise, color=BAND)
     axes.axhline(1, color="0.4", lw=1)
-    for index, name in enumerate(names):
-        axes.plot(
-            sizes, errors[:, index], ls="", ms=5, mfc="none", label=plain(name), **look(index)
-        )
+    for index, name in enumerate(map(plain, names)):
+        axes.plot(sizes, errors[:, index], ls="", ms=5, mfc="none", label=name, **look(index))
     mark_sizes(axes, sizes)
 
 
@@ -114,9 +112,8 @@ def verdict(subject: Subject) -> Verdict:
             "all. The band is the noise of an error bar taken from that many alone."
         )
         panel = partial(_draw, sizes, errors, subject.names[:MOST_SHOWN])
-        figure = Plot(
-            "settling", caption, [panel], (8, 3), (subject.unit, "error bar / final error bar")
-        )
+        labels = subject.unit, "error bar / final error bar"
+        figure = Plot("settling", caption, [panel], (8, 3), labels)
     advice = f"“Enough” means that the noise adds under {TOLERATED:.0%}."
     if passed is None and n < LEAST_MOCKS:
         advice += f" It also takes {LEAST_MOCKS} mocks to test the error bars."

@@ -8,12 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
 
-from cobaya_shrinkage.commands.check import mock_fits
+from cobaya_shrinkage.commands.check.mock_fits import RESIDUALS, pulls_of, ratios
 from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, MOST_SHOWN, Verdict
 from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.goodness import Goodness
 from cobaya_shrinkage.commands.shared.plots import COLOURS, Plot, plain
-from cobaya_shrinkage.commands.shared.refits import Refit, held_out_noise
 from cobaya_shrinkage.commands.shared.wording import Measured, listed, span
 from cobaya_shrinkage.support.arrays import Array
 
@@ -21,21 +20,6 @@ from cobaya_shrinkage.support.arrays import Array
 _TOO_SMALL, _TOO_LARGE = 1.05, 0.9
 # With fewer mocks than this, an error bar is tested to no better than 20%.
 LEAST_MOCKS = 14
-_RESIDUALS = "the residuals"
-
-
-def ratios(subject: Subject, refits: Sequence[Refit], scale: float = 1) -> dict[str, Measured]:
-    """Return the mocks' scatter over its prediction, for each parameter and for the residuals.
-
-    The mocks' variance is first multiplied by `scale`.
-    """
-    noise = held_out_noise(subject.mocks) * math.sqrt(scale)
-    found = dict(
-        zip(subject.names, mock_fits.parameter_ratios(subject, refits, noise), strict=True)
-    )
-    if subject.dof:
-        found[_RESIDUALS] = mock_fits.residual_ratio(subject, refits, noise)
-    return found
 
 
 def _chance_below(ratio: Measured, true: float) -> float:
@@ -82,7 +66,7 @@ def _advice(subject: Subject, passed: bool | None, expected: Array, unscaled: st
 
 
 def _in_words(found: Mapping[str, Measured], failed: Sequence[str]) -> str:
-    named = {*[*found][:MOST_SHOWN], *failed, _RESIDUALS}
+    named = {*[*found][:MOST_SHOWN], *failed, RESIDUALS}
     return listed([f"{ratio} for {name}" for name, ratio in found.items() if name in named])
 
 
@@ -102,10 +86,10 @@ def _draw_pulls(name: str, values: Array, expected: float, axes: Axes) -> None:
     axes.plot(x, area * stats.norm.pdf(x, scale=expected), color=COLOURS[0])
 
 
-def _draw_chi_squared(data: Goodness, axes: Axes) -> None:
+def _draw_chi_squared(of_mocks: Array, of_data: float, axes: Axes) -> None:
     """Draw the data's χ² among the mocks'."""
-    _histogram(data.held_out, None, "χ² of the best fit", axes)
-    axes.axvline(data.least, color=COLOURS[1], lw=2, label="the data")
+    _histogram(of_mocks, None, "χ² of the best fit", axes)
+    axes.axvline(of_data, color=COLOURS[1], lw=2, label="the data")
 
 
 def verdict(subject: Subject) -> Verdict:
@@ -114,7 +98,7 @@ def verdict(subject: Subject) -> Verdict:
     if (count := sum(len(rows) for rows, _ in refits)) < 4:
         finding = "The estimator cannot spare a mock, so the error bars were not tested."
         return Verdict("error_bars", finding, "Use a few more mocks.")
-    names, found, pulls = subject.names, ratios(subject, refits), mock_fits.pulls(subject, refits)
+    names, found, pulls = subject.names, ratios(subject, refits), pulls_of(subject, refits)
     answer, passed, failed = judge(found, count)
     best = subject.fit([subject.term])
     data = Goodness(subject.analysis, best.vectors[0], best.jacobians[0], refits)
@@ -153,7 +137,7 @@ def verdict(subject: Subject) -> Verdict:
     ]
     numbers = {
         "scatter_ratios": {name: found[name] for name in names},
-        "residual_ratio": found.get(_RESIDUALS),
+        "residual_ratio": found.get(RESIDUALS),
         "coverage68": dict(zip(names, coverage[0].tolist(), strict=True)),
         "coverage95": dict(zip(names, coverage[1].tolist(), strict=True)),
         "pulls": dict(zip(names, pulls.values.T.tolist(), strict=True)),
@@ -169,7 +153,7 @@ def verdict(subject: Subject) -> Verdict:
     shown = zip(names[:MOST_SHOWN], pulls.values.T, pulls.expected, strict=False)
     panels = [partial(_draw_pulls, *one) for one in shown]
     if len(data.held_out) and math.isfinite(data.least):
-        panels.append(partial(_draw_chi_squared, data))
+        panels.append(partial(_draw_chi_squared, data.held_out, data.least))
     advice = " ".join(_advice(subject, passed, pulls.expected, judge(unscaled, count)[0]))
     figure = Plot("pulls", caption, panels)
     return Verdict("error_bars", finding, advice, answer, passed, numbers, figure, table)

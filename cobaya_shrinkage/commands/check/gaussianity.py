@@ -51,7 +51,7 @@ def projections(subject: Subject) -> dict[str, Array]:
 
     The weights depend on the mocks only through their covariance, which leaves the tests exact.
     """
-    estimate, noise = subject.analysis.estimate, subject.mocks - subject.mean
+    estimate, noise = subject.analysis.estimate, subject.deviations
     fitted = subject.linear_fits(estimate, GAUSSIAN, noise).shifts
     found = dict(zip(subject.names, fitted.T, strict=True))
     if len(subject.mean_fit.names) > 1:

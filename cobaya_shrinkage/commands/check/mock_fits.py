@@ -12,7 +12,7 @@ from scipy import special
 from cobaya_shrinkage.analysis.intervals import half_width
 from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.linearised import LinearFits
-from cobaya_shrinkage.commands.shared.refits import Refit
+from cobaya_shrinkage.commands.shared.refits import Refit, held_out_noise
 from cobaya_shrinkage.commands.shared.wording import Measured
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.support.arrays import Array, IntArray
@@ -26,6 +26,7 @@ _COMPARED, _AGREEMENT = 12, 0.05
 _MOST_IN_FULL, _FEWER_IN_FULL, _MANY_PARAMETERS = 300, 100, 5
 # CPU seconds for one new point, past which full fits would take hours: a Boltzmann code.
 _SLOW = 0.05
+RESIDUALS = "the residuals"
 
 
 def _linear_fits(subject: Subject, refits: Sequence[Refit], residuals: Array) -> list[LinearFits]:
@@ -43,27 +44,12 @@ def _gaussian_equivalent(deviates: Array, dof: float) -> Array:
     return -special.ndtri(np.maximum(special.stdtr(max(dof, 0.5), -np.abs(deviates)), 1e-300))
 
 
-def parameter_ratios(subject: Subject, refits: Sequence[Refit], noise: Array) -> list[Measured]:
-    """Return each reported parameter's scatter under the mocks' `noise`, over its prediction.
-
-    It takes the linear response of the best fit to a mock's noise, whose distribution under a
-    right covariance is known whatever the priors and the model's curvature.
-    """
-    fits = _linear_fits(subject, refits, noise)
-    parts = [_gaussian_equivalent(one.shifts / one.scatters, one.dof) for one in fits]
-    squares = np.concatenate(parts) ** 2
-    means = squares.mean(axis=0)
-    # Heavy tails make a scatter less certain; light ones in a few mocks are only luck.
-    errors = np.sqrt(np.maximum(squares.var(axis=0) / means**2, 2) / (len(squares) - 1)) / 2
-    return [*map(Measured, np.sqrt(means), np.sqrt(means) * errors)]
-
-
 def _log_moments(dof: float) -> Array:
     """Return the mean and the variance of ln(χ²/dof)."""
     return np.array([special.digamma(dof / 2) - math.log(dof / 2), special.polygamma(1, dof / 2)])
 
 
-def residual_ratio(subject: Subject, refits: Sequence[Refit], noise: Array) -> Measured:
+def _residual_ratio(subject: Subject, refits: Sequence[Refit], noise: Array) -> Measured:
     """Return the ratio in the directions that no parameter absorbs, from the mocks' least χ²."""
     logs, dof = [], subject.dof
     for rows, estimate in refits:
@@ -78,6 +64,24 @@ def residual_ratio(subject: Subject, refits: Sequence[Refit], noise: Array) -> M
     error = math.sqrt(max(every.var(ddof=1), variance) / (len(every) - 1)) / 2
     ratio = math.exp(every.mean() / 2)
     return Measured(ratio, ratio * error)
+
+
+def ratios(subject: Subject, refits: Sequence[Refit], scale: float = 1) -> dict[str, Measured]:
+    """Return the mocks' scatter over its prediction: for each parameter, then for the residuals.
+
+    It takes the linear response of the best fit to a mock's noise, whose distribution under a
+    right covariance is known whatever the priors and the model's curvature. The mocks' variance
+    is first multiplied by `scale`.
+    """
+    noise = held_out_noise(subject.mocks) * math.sqrt(scale)
+    fits = _linear_fits(subject, refits, noise)
+    parts = [_gaussian_equivalent(one.shifts / one.scatters, one.dof) for one in fits]
+    squares = np.concatenate(parts) ** 2
+    rms = np.sqrt(squares.mean(axis=0))
+    # Heavy tails make a scatter less certain; light ones in a few mocks are only luck.
+    errors = rms * np.sqrt(np.maximum(squares.var(axis=0) / rms**4, 2) / (len(squares) - 1)) / 2
+    found = dict(zip(subject.names, map(Measured, rms, errors), strict=True))
+    return found | ({RESIDUALS: _residual_ratio(subject, refits, noise)} if subject.dof else {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +119,7 @@ class Pulls:
 
 def _linear_pulls(subject: Subject, refits: Sequence[Refit]) -> Pulls:
     offset = (subject.linear.centre - subject.mean_fit.values)[subject.tested]
-    fits = _linear_fits(subject, refits, subject.mocks - subject.mean + subject.linear.residual)
+    fits = _linear_fits(subject, refits, subject.deviations + subject.linear.residual)
     parts = [[one.shifts + offset, one.errors, one.scatters / one.scales] for one in fits]
     shifts, errors, shares = np.concatenate(parts, axis=1)
     rows = np.concatenate([rows for rows, _ in refits])
@@ -145,7 +149,7 @@ def is_slow(subject: Subject) -> bool:
     return min(seconds) > _SLOW
 
 
-def pulls(subject: Subject, refits: Sequence[Refit]) -> Pulls:
+def pulls_of(subject: Subject, refits: Sequence[Refit]) -> Pulls:
     """Return the linearised pulls where a sample agrees with full fits, and else full fits."""
     linear = _linear_pulls(subject, refits)
     if is_slow(subject):

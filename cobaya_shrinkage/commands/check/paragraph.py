@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from cobaya_shrinkage.analysis.analysis import Analysis
 from cobaya_shrinkage.commands.check.questions import MOST_SHOWN
+from cobaya_shrinkage.commands.shared.page import load_template
 from cobaya_shrinkage.commands.shared.wording import Measured, listed, roughly
 from cobaya_shrinkage.statistics import Bins, JointBins
 from cobaya_shrinkage.support.files import write_whole
@@ -31,17 +30,14 @@ _ESTIMATORS = {
 _PHYSICAL_WORDS = {"multipoles", "correlation", "bispectrum", "angular", "joint"}
 
 
-def _escaped(text: str) -> str:
-    """Return LaTeX that prints `text` as it is."""
-    return text.translate(_ESCAPES)
-
-
 def _measured(pair: Sequence[float]) -> str:
     return f"${Measured(*pair)}$".replace("±", r"\pm")
 
 
 def _each(pairs: Mapping[str, Sequence[float]], most: int | None = None) -> str:
-    return listed([rf"{_measured(pairs[n])} for \texttt{{{_escaped(n)}}}" for n in [*pairs][:most]])
+    return listed(
+        [rf"{_measured(pairs[n])} for \texttt{{{n.translate(_ESCAPES)}}}" for n in [*pairs][:most]]
+    )
 
 
 def _phrases(analysis: Analysis) -> dict[str, str]:
@@ -85,22 +81,14 @@ def _target(analysis: Analysis) -> str:
     return ""
 
 
-def paragraph(analysis: Analysis, **content: Any) -> str:
-    """Fill the template `methods.tex`, whose marks are not braces since LaTeX has those."""
-    marks = ("<%", "%>", "<<", ">>", "<#", "#>")
-    templates = Environment(
-        *marks, loader=PackageLoader(__package__, "."), undefined=StrictUndefined
-    )
-    templates.filters |= {"escaped": _escaped, "measured": _measured, "each": _each}
-    templates.globals |= {"estimators": _ESTIMATORS, "most_shown": MOST_SHOWN, "roughly": roughly}
-    template = templates.get_template("methods.tex")
-    words = template.render(content, analysis=analysis, target=_target(analysis)).split()
-    return textwrap.fill(" ".join(words), 100, break_long_words=False, break_on_hyphens=False)
-
-
-def write_methods(paragraphs: Sequence[str], bibtex: str, folder: Path) -> None:
-    """Write the paragraphs, and the entries of `bibtex` that they cite."""
-    text = "\n\n".join(paragraphs)
+def write_methods(sections: Sequence[Any], bibtex: str, folder: Path) -> None:
+    """Write a paragraph for each assessment, and the entries of `bibtex` that they cite."""
+    template = load_template("check/methods.tex", "<%", "%>", "<<", ">>", "<#", "#>")
+    helpers = {"escapes": _ESCAPES, "measured": _measured, "each": _each, "target": _target}
+    content = {"estimators": _ESTIMATORS, "most_shown": MOST_SHOWN, "several": len(sections) > 1}
+    filled = (template.render(helpers | content, roughly=roughly, section=one) for one in sections)
+    wrapper = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False)
+    text = "\n\n".join(wrapper.fill(" ".join(words.split())) for words in filled)
     entries = {one[1]: one[0] for one in re.finditer(r"@\w+\{(\w+),.*?\n\}\n", bibtex, re.DOTALL)}
     cited = dict.fromkeys(re.findall(r"\\cite[pt](?:\[[^]]*\])*\{(\w+)\}", text))
     header = "% Needs natbib, and methods.bib. cobaya-bib lists what to cite for the rest of a run."

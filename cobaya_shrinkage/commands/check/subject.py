@@ -36,18 +36,23 @@ class Subject:
         From a list of terms to their best fit, as the `fit` command finds it.
     mapper : callable
         Shares out the refits.
+    derive : callable
+        From a best fit to the `derived` parameters, as in `quantities`.
 
     Attributes
     ----------
-    mocks : ndarray, shape (n, d)
+    mocks, deviations : ndarray, shape (n, d)
+        As they are, and less their mean.
     unit : str
         What those rows are called.
     survey : Estimate
         The `typical` covariance of the run's own estimate.
-    mean_fit : BestFit
-        Under that covariance.
+    mean_fit, residual : BestFit, ndarray of shape (d,)
+        The fit to the mean under that covariance, and what it leaves.
     linear : LinearModel
         Around that fit, with the mean as its data.
+    quantities : dict
+        The value there of each fitted or `derived` parameter, and its gradient.
     names, tested : list of str, ndarray of int
         The parameters that are reported, and their places in `mean_fit`.
     directions : ndarray, shape (d, p)
@@ -65,15 +70,20 @@ class Subject:
         term: Term,
         fit: Callable[[list[Term]], BestFit],
         mapper: Mapper,
+        derive: Callable[[BestFit], dict[str, tuple[float, Array]]] = lambda _: {},
     ) -> None:
         self.analysis, self.n_parameters = analysis, n_parameters
         self.term, self.fit, self.mapper = term, fit, mapper
         self.recipe, self.survey = Recipe.of(analysis), self.typical(analysis.estimate)
         self.mocks = self.recipe.request.mocks
         self.unit = "jackknife regions" if analysis.method.resampling else "mocks"
-        self.mean = self.mocks.mean(axis=0)
-        self.mean_fit = best = self.full_fit(self.mean, self.survey, GAUSSIAN)
-        self.linear = LinearModel.around(best, self.mean, None)
+        mean = self.mocks.mean(axis=0)
+        self.mean_fit = best = self.full_fit(mean, self.survey, GAUSSIAN)
+        self.deviations, self.residual = self.mocks - mean, mean - best.vectors[0]
+        self.derived, axes = derive(best), np.eye(len(best.names))
+        fitted = {name: (best.values[i], axes[i]) for i, name in enumerate(best.names)}
+        self.quantities = fitted | self.derived
+        self.linear = LinearModel.around(best, mean, None)
         fits = self.linear.fits(self.survey, GAUSSIAN, self.linear.residual[None])
         shares = (fits.scatters / fits.scales)[0]
         # Marginalised parameters are of no interest, unless there are no others.
@@ -81,7 +91,7 @@ class Subject:
         self.tested = np.flatnonzero(wanted if wanted.any() else shares >= min(shares.max(), 0.5))
         self.names = [best.names[index] for index in self.tested]
         self.directions = constrained_directions(best.jacobians[0], analysis.estimate)
-        self.dof = len(self.mean) - self.directions.shape[1]
+        self.dof = len(mean) - self.directions.shape[1]
         widths = [prior.width for prior in best.parameters]
         self.n_constrained = float(np.sum(1 - (best.errors / widths) ** 2))
 

@@ -127,9 +127,8 @@ def compare(
     -------
     Comparison
     """
-    sizes = validation.each(
-        "n_mocks", n_mocks or (), partial(validation.integer, least=_LEAST_MOCKS)
-    )
+    enough = partial(validation.integer, least=_LEAST_MOCKS)
+    sizes = validation.each("n_mocks", n_mocks or (), enough)
     known = partial(validation.choice, valid=ESTIMATORS)
     names = validation.each("estimators", estimators or [*ESTIMATORS], known)
     validation.integer("max_sets", max_sets, 1)

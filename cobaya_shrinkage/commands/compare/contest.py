@@ -60,6 +60,10 @@ class Contender(NamedTuple):
         return " with ".join(filter(None, (self.estimator, toward)))
 
 
+# The scores of each contender, for each size of set.
+Results = dict[int, dict[Contender, Scores]]
+
+
 def contenders(
     request: Request, estimators: Sequence[str], target_file: str | None, standardize: bool | None
 ) -> dict[Contender, Recipe]:
@@ -106,11 +110,9 @@ class Contest:
     posterior: GridModel | LinearModel | None
     reference: Estimate | None
 
-    def run(
-        self, trials: Sequence[Trial], mapper: Mapper, label: str
-    ) -> dict[int, dict[Contender, Scores]]:
-        """Return the scores of each contender, for each size of set."""
-        results: dict[int, dict[Contender, Scores]] = {
+    def run(self, trials: Sequence[Trial], mapper: Mapper, label: str) -> Results:
+        """Score every contender on every trial."""
+        results: Results = {
             trial.n_mocks: {one: defaultdict(list) for one in self.contenders} for trial in trials
         }
         for trial, found in zip(trials, mapper(self._trial, trials, label), strict=True):

@@ -39,6 +39,7 @@ def mixing(target: str, series: Series, axes: Axes) -> None:
     for index, (name, weights) in enumerate(series.items()):
         axes.plot(*weights, ls="", ms=3, label=name, **look(index))
     axes.set(title=plain(f"{target} target"), xlabel="α", ylabel="β")
+    axes.locator_params(nbins=4)
 
 
 def spectrum(title: object, values: list[Array], reference: Array | None, axes: Axes) -> None:

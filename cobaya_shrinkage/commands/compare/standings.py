@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cobaya_shrinkage.commands.compare.contest import Contender, Contest, Row, Scores
+from cobaya_shrinkage.commands.compare.contest import Contender, Contest, Results, Row, Scores
 from cobaya_shrinkage.commands.compare.exact_grid import GridModel
 from cobaya_shrinkage.commands.compare.recommendation import Recommendation
 from cobaya_shrinkage.commands.shared.budget import equivalent_mocks
@@ -21,12 +21,12 @@ from cobaya_shrinkage.support.files import write_whole
 _MOST_PARAMETERS = 4
 
 
-def _spread(column: str, values: Sequence[float]) -> Row:
-    """Return the median and the 16 to 84% range, whose labels go into the `column`'s braces."""
+def _spread(values: Sequence[float], measure: str, *parameter: str) -> Row:
+    """Return the columns of a measure's median and its 16 to 84% range."""
     with np.errstate(invalid="ignore"):  # A t with few degrees of freedom has an infinite width.
         found = np.nan_to_num(np.percentile(values, [50, 16, 84]), nan=np.inf, posinf=np.inf)
-    labels = (column.replace("{}", label, 1) for label in ("median", "p16", "p84"))
-    return dict(zip(labels, found.tolist(), strict=True))
+    columns = ("_".join([measure, label, *parameter]) for label in ("median", "p16", "p84"))
+    return dict(zip(columns, found.tolist(), strict=True))
 
 
 def _coverage(contest: Contest, rates: list[Array], counts: list[int]) -> tuple[Array, Array]:
@@ -45,7 +45,7 @@ def _measures(contest: Contest, n_mocks: int, scores: Scores, form: str) -> Row:
     (total, d), failed = contest.request.mocks.shape, len(scores["failure"])
     row: Row = {"n_sets": len(scores["diagnostics"]) + failed, "n_failed": failed}
     if scores["loss"]:
-        row |= _spread("loss_{}", scores["loss"])
+        row |= _spread(scores["loss"], "loss")
         if n_mocks < total:
             row["equivalent_n_mocks"] = equivalent_mocks(row["loss_median"], d, total)
     if scores["log_scores", form]:
@@ -58,11 +58,9 @@ def _measures(contest: Contest, n_mocks: int, scores: Scores, form: str) -> Row:
     for index, name in enumerate(contest.names):
         if marginals and contest.posterior and (exact := contest.posterior.reference):
             mean, sigma = exact.mean[index], exact.deviation[index]
-            row |= _spread("kl_{}_" + name, [one.kl[index] for one in marginals])
-            row |= _spread(
-                "shift_{}_" + name, [(one.mean[index] - mean) / sigma for one in marginals]
-            )
-            row |= _spread("width_{}_" + name, [one.deviation[index] / sigma for one in marginals])
+            row |= _spread([one.kl[index] for one in marginals], "kl", name)
+            row |= _spread([(one.mean[index] - mean) / sigma for one in marginals], "shift", name)
+            row |= _spread([one.deviation[index] / sigma for one in marginals], "width", name)
         for level, label in enumerate(NOMINAL if rates else ()):
             row[f"coverage{label}_{name}"] = float(pooled[level, index])
             row[f"coverage{label}_error_{name}"] = float(error[level, index])
@@ -81,13 +79,7 @@ def _table(contest: Contest, n_mocks: int, results: Mapping[Contender, Scores]) 
 class Standings:
     """One likelihood's comparison: its results, the sizes in its table, and the verdict."""
 
-    def __init__(
-        self,
-        name: str,
-        contest: Contest,
-        results: dict[int, dict[Contender, Scores]],
-        sizes: list[int],
-    ) -> None:
+    def __init__(self, name: str, contest: Contest, results: Results, sizes: list[int]) -> None:
         self.name, self.contest, self.results, self.sizes = name, contest, results, sizes
         self.tables = {n: [*_table(contest, n, results[n])] for n in sizes}
         self.rows = [row for rows in self.tables.values() for row in rows]
@@ -125,11 +117,8 @@ def _cell(value: Any) -> Any:
 
 def write_csv(rows: list[Row], names: Iterable[str], path: Path) -> None:
     """Write the table. A measure that does not apply is an empty cell."""
-    always = [
-        "loss_median",
-        *(f"{m}_{name}" for name in names for m in ("kl_median", "coverage68")),
-    ]
-    columns = list(dict.fromkeys([*(key for row in rows for key in row), *always]))
+    always = [f"{measure}_{name}" for name in names for measure in ("kl_median", "coverage68")]
+    columns = list(dict.fromkeys([*(key for row in rows for key in row), "loss_median", *always]))
     writer = csv.DictWriter(text := io.StringIO(), columns)
     writer.writeheader()
     writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)

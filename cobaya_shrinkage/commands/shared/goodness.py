@@ -31,9 +31,8 @@ def constrained_directions(jacobian: Array, fit: Estimate) -> Array:
     """Return independent directions, as columns, that span what the parameters can absorb."""
     unit = fit.whitener @ jacobian
     lengths = np.linalg.norm(unit, axis=0)
-    left, singular, _ = np.linalg.svd(
-        unit[:, lengths > 0] / lengths[lengths > 0], full_matrices=False
-    )
+    unit = unit[:, lengths > 0] / lengths[lengths > 0]
+    left, singular, _ = np.linalg.svd(unit, full_matrices=False)
     return fit.factor @ left[:, singular > 1e-8]
 
 
@@ -53,10 +52,9 @@ def chi_squared(analysis: Analysis, residuals: Array, directions: Array | None =
 
     It is NaN where there are too few mocks for that form.
     """
+    whole = replace(analysis.estimate, added=analysis.measurement.added)
     try:
-        covariance = replace(
-            analysis.estimate, added=analysis.measurement.added
-        ).corrected_covariance
+        covariance = whole.corrected_covariance
     except ValueError:
         return np.full(residuals.shape[:-1], np.nan)
     fitted = np.empty((len(covariance), 0)) if directions is None else directions
@@ -82,12 +80,8 @@ def _held_out(analysis: Analysis, refits: Sequence[Refit], directions: Array) ->
         root = square_root(added, "covariance_add")
         draws = np.random.default_rng(request.seed).standard_normal((len(noise), root.shape[1]))
         noise += draws @ root.T
-    values = np.concatenate(
-        [
-            chi_squared(replace(analysis, estimate=fit), noise[rows], directions)
-            for rows, fit in refits
-        ]
-    )
+    parts = [(replace(analysis, estimate=estimate), noise[rows]) for rows, estimate in refits]
+    values = np.concatenate([chi_squared(*part, directions) for part in parts])
     return values[np.isfinite(values)]
 
 
@@ -143,14 +137,10 @@ class Goodness:
             sample = build("sample", Request(request.mocks, request.bins))
             sample = sample.scaled(self.analysis.method.covariance_scale)
         if sample.noise == "wishart":
-            n, t_squared = (
-                sample.n_mocks,
-                least_quadratic(residual, sample.covariance, self.directions),
-            )
+            n, d = sample.n_mocks, sample.n_bins
+            t_squared = float(least_quadratic(residual, sample.covariance, self.directions))
             p_value = stats.f.sf(t_squared * (n - dof) / (dof * (n - 1)), dof, n - dof)
             law = f"F({dof}, {n - dof:g}), exact for the sample covariance"
-            yield GoodnessTest("T²", float(t_squared), p_value, law)
+            yield GoodnessTest("T²", t_squared, p_value, law)
             law = "the same F: it is T² times the Hartlap factor"
-            yield GoodnessTest(
-                "H²", hartlap_factor(n, len(residual)) * float(t_squared), p_value, law
-            )
+            yield GoodnessTest("H²", hartlap_factor(n, d) * t_squared, p_value, law)

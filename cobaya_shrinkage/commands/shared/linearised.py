@@ -96,9 +96,8 @@ class LinearModel:
     def around(cls, fit: BestFit, data: Array, reference: Estimate | None) -> Self:
         """Return the model of a one-term fit."""
         lines = fit.parameters
-        centre = np.where(
-            [line.gaussian for line in lines], [line.mean for line in lines], fit.values
-        )
+        gaussian = [line.gaussian for line in lines]
+        centre = np.where(gaussian, [line.mean for line in lines], fit.values)
         width = np.minimum([line.width for line in lines], 1e3 * fit.errors)
         residual = data - fit.vectors[0] - fit.jacobians[0] @ (centre - fit.values)
         parts = centre, width, fit.jacobians[0] * width, residual

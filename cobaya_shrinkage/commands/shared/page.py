@@ -3,17 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from cobaya_shrinkage import __version__
+from cobaya_shrinkage._version import __version__
 from cobaya_shrinkage.commands.shared.plots import Plot
 from cobaya_shrinkage.likelihoods.chains import file_label
 from cobaya_shrinkage.likelihoods.parallel import on_cores
 from cobaya_shrinkage.support.files import write_whole
 
 Section = TypeVar("Section")
+
+
+def load_template(name: str, *marks: Any) -> Template:
+    """Return a template of the commands. `marks` replace Jinja's braces, which LaTeX needs."""
+    loader, escape = PackageLoader("cobaya_shrinkage.commands", "."), name.endswith(".html")
+    templates = Environment(loader=loader, autoescape=escape, undefined=StrictUndefined)
+    return templates.overlay(*marks).get_template(name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +53,7 @@ class Findings(Generic[Section]):
             for plot in reversed(own)
         }
         drawn = on_cores(lambda task: Plot.render(*task), [*files.items()], "Drawing", jobs)
-        loader = PackageLoader("cobaya_shrinkage.commands", ".")
-        templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
         images = dict(zip(files, drawn, strict=True))
-        page = templates.get_template(f"{command}/report.html").render(
-            vars(self), figures=figures, images=images, version=__version__
-        )
+        template = load_template(f"{command}/report.html")
+        page = template.render(vars(self), figures=figures, images=images, version=__version__)
         write_whole(folder / "report.html", page)

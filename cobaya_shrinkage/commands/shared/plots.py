@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -84,9 +85,7 @@ def canvas(width: float, height: float) -> Figure:
 
 def save(figure: Figure, path: Path, **options: Any) -> None:
     """Write a figure in the format that `path` ends in."""
-    write_whole(
-        path, lambda draft: figure.savefig(draft, format=path.suffix[1:].lower(), **options)
-    )
+    write_whole(path, partial(figure.savefig, format=path.suffix[1:].lower(), **options))
 
 
 def look(index: int) -> dict[str, Any]:

@@ -68,11 +68,9 @@ class Recipe:
     @classmethod
     def of(cls, analysis: Analysis) -> Self:
         """Return the recipe of an analysis that has mocks."""
-        request, method = analysis.request, analysis.method
-        assert request is not None
-        return cls(
-            analysis.estimate.estimator, request, method.standardize, method.covariance_scale
-        )
+        name, method = analysis.estimate.estimator, analysis.method
+        assert analysis.request is not None
+        return cls(name, analysis.request, method.standardize, method.covariance_scale)
 
     @property
     def spare(self) -> int:

@@ -44,13 +44,9 @@ class Run:
     def warnings(self) -> list[str]:
         """What start-up warned of, and what the commands leave out."""
         lines = [f"{like}: {line}" for like in self.likelihoods for line in like.warnings]
-        others = [
-            name for name, like in self.model.likelihood.items() if like not in self.likelihoods
-        ]
-        if others := [*others, *self.model.prior.external]:
-            lines.append(
-                f"Other likelihoods and external priors are left out: {', '.join(others)}."
-            )
+        others = [key for key, one in self.model.likelihood.items() if one not in self.likelihoods]
+        if names := ", ".join([*others, *self.model.prior.external]):
+            lines.append(f"Other likelihoods and external priors are left out: {names}.")
         return lines
 
     def is_trusted_at(self, fit: BestFit) -> bool:
