@@ -42,6 +42,13 @@ class Primordial(Theory):
         return self.current_state["power"]
 
 
+class Ratio(Theory):
+    params = {"boost": None}  # noqa: RUF012
+
+    def get_non_linear_ratio(self, results):
+        raise AssertionError("The tables stand on the linear spectrum.")
+
+
 class Expansion(Theory):
     params = {"logA": None}  # noqa: RUF012
 
@@ -103,6 +110,11 @@ WITH_CAMB = {
         planck("As", "ns", logA=LOG_A, sigma8=None),
         {"external_primordial_pk": True},
         {"primordial": {"external": Primordial}},
+    ),
+    "use_non_linear_ratio": (
+        planck(**AS, boost=2.0),
+        {"use_non_linear_ratio": True},
+        {"ratio": {"external": Ratio}},
     ),
     "renames": (
         planck("omch2", **AS, cold=0.1194, drag=None),
