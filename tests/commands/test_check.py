@@ -13,7 +13,7 @@ from cobaya_shrinkage import Bins, DataVector, check, compare, estimate, fit
 from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.analysis.best_fit import Term, best_fit
 from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianity, pairs
-from cobaya_shrinkage.commands.check.assessment import Assessment, Check
+from cobaya_shrinkage.commands.check.assessment import Assessment, CheckFindings
 from cobaya_shrinkage.commands.check.checking import subject_of
 from cobaya_shrinkage.commands.check.paragraph import write_methods
 from cobaya_shrinkage.commands.check.subject import Subject
@@ -261,7 +261,7 @@ def test_the_questions_need_no_yaml_and_no_more_model_than_directions(tmp_path):
     subject = Subject(analysis, 2, term, lambda terms: best_fit(terms, {}), serial)
     verdicts = [question.verdict(subject) for question in (error_bars, gaussianity, enough)]
     verdicts.append(bias.verdict(subject, {}))
-    found = Check([Assessment("mocks", verdicts, analysis, 2, {})], []).numbers["mocks"]
+    found = CheckFindings([Assessment("mocks", verdicts, analysis, 2, {})], []).numbers["mocks"]
     assert found["verdicts"] == expected["verdicts"]
     assert found["pulls"]["b"] == pytest.approx(expected["pulls"]["b"], abs=1e-3)
 

@@ -51,7 +51,7 @@ class Assessment:
         return json.loads(json.dumps(numbers), parse_constant=lambda _: None)
 
 
-class Check(Findings[Assessment]):
+class CheckFindings(Findings[Assessment]):
     """What `check` found; `print` shows it.
 
     Each likelihood has its `name` and four `verdicts`, whose `passed` is True, False, or None where

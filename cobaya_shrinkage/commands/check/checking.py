@@ -8,7 +8,7 @@ from cobaya import mpi
 from threadpoolctl import threadpool_limits
 
 from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianity
-from cobaya_shrinkage.commands.check.assessment import FILES, Assessment, Check
+from cobaya_shrinkage.commands.check.assessment import FILES, Assessment, CheckFindings
 from cobaya_shrinkage.commands.check.pairs import stated_worth
 from cobaya_shrinkage.commands.check.questions import QUESTIONS, Verdict
 from cobaya_shrinkage.commands.check.subject import Subject
@@ -49,7 +49,7 @@ def check(
     jobs: int | None = None,
     force: bool = False,
     packages_path: str | None = None,
-) -> Check:
+) -> CheckFindings:
     """Test a run's error bars, its model and its mocks, on the mocks that it uses.
 
     Parameters
@@ -69,7 +69,7 @@ def check(
 
     Returns
     -------
-    Check
+    CheckFindings
     """
     if not isinstance(truth, Mapping | None):
         raise ValueError(f"`truth` must map names to values, such as {{'f': 0.72}}, not {truth!r}.")
@@ -96,7 +96,7 @@ def check(
         notes.append(
             "Each likelihood is fitted alone. A joint fit has a smaller σ for a bias to pass."
         )
-    result = Check(sections, notes)
+    result = CheckFindings(sections, notes)
     if output is not None and mpi.is_main_process():
         result.write(Path(output), "".join(like.get_bibtex() for like in opened.likelihoods), jobs)
     return result

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from cobaya_shrinkage.commands.check.error_bars import LEAST_MOCKS
+from cobaya_shrinkage.commands.check.error_bars import LEAST_TO_JUDGE
 from cobaya_shrinkage.commands.check.pairs import Range, forecast, worth
 from cobaya_shrinkage.commands.check.questions import MOST_SHOWN, Verdict
 from cobaya_shrinkage.commands.check.subject import GAUSSIAN, Subject
@@ -33,7 +33,7 @@ def judge(subject: Subject, worths: Range | None) -> tuple[str, bool | None]:
     least, most = (0, math.inf) if worths is None else _cost(subject, worths)
     if least > TOLERATED:
         return "No", False
-    if most > TOLERATED or len(subject.mocks) < LEAST_MOCKS:
+    if most > TOLERATED or len(subject.mocks) < LEAST_TO_JUDGE:
         return "Cannot tell", None
     return "Yes", True
 
@@ -115,8 +115,8 @@ def verdict(subject: Subject) -> Verdict:
         labels = subject.unit, "error bar / final error bar"
         figure = Plot("settling", caption, [panel], (8, 3), labels)
     advice = f"“Enough” means that the noise adds under {TOLERATED:.0%}."
-    if passed is None and n < LEAST_MOCKS:
-        advice += f" It also takes {LEAST_MOCKS} mocks to test the error bars."
+    if passed is None and n < LEAST_TO_JUDGE:
+        advice += f" It also takes {LEAST_TO_JUDGE} mocks to test the error bars."
     if passed is False:
         default = estimate.noise == "predictive"
         advice += " Use more mocks" + (", or fewer bins." if default else ", or empirical_bayes.")

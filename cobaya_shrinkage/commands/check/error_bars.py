@@ -19,7 +19,7 @@ from cobaya_shrinkage.support.arrays import Array
 # Thousands of mocks resolve errors that would change no result. Caution costs less than its want.
 _TOO_SMALL, _TOO_LARGE = 1.05, 0.9
 # With fewer mocks than this, an error bar is tested to no better than 20%.
-LEAST_MOCKS = 14
+LEAST_TO_JUDGE = 14
 
 
 def _chance_below(ratio: Measured, true: float) -> float:
@@ -35,7 +35,7 @@ def judge(found: Mapping[str, Measured], n_tested: int) -> tuple[str, bool | Non
         return "No: too small", False, small
     if large := [name for name, r in found.items() if _chance_below(r, _TOO_LARGE) < chance]:
         return "No: too large", False, large
-    if n_tested < LEAST_MOCKS:
+    if n_tested < LEAST_TO_JUDGE:
         return "Cannot tell", None, []
     return "Yes, as far as the mocks can tell", True, []
 
@@ -50,7 +50,7 @@ def _advice(subject: Subject, passed: bool | None, expected: Array, unscaled: st
     elif passed is False:
         yield "Do not quote these error bars. cobaya-shrinkage compare may find better."
     if passed is None:
-        yield f"It takes {LEAST_MOCKS} mocks to test an error bar to 20%."
+        yield f"It takes {LEAST_TO_JUDGE} mocks to test an error bar to 20%."
     if held := [name for name, share in zip(subject.names, expected, strict=True) if share < 0.95]:
         yield (
             f"The priors carry part of the error bar of {listed(held)}. No mock scatters that "

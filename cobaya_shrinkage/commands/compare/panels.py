@@ -13,7 +13,7 @@ from cobaya_shrinkage.commands.shared.plots import COLOURS, look, mark_sizes, pl
 from cobaya_shrinkage.support.arrays import Array
 
 # What to draw under each name of a legend.
-Series = Mapping[Any, Any]
+ByName = Mapping[Any, Any]
 
 
 def matrix(title: str, values: Array, axes: Axes) -> None:
@@ -25,7 +25,7 @@ def matrix(title: str, values: Array, axes: Axes) -> None:
     axes.locator_params(integer=True)
 
 
-def histograms(title: str, label: str, series: Series, axes: Axes) -> None:
+def histograms(title: str, label: str, series: ByName, axes: Axes) -> None:
     """Draw a histogram for each target, over values from 0 to 1."""
     edges = np.linspace(0, 1.0001, 11 if len(series) > 1 else 21).tolist()
     names = [name and plain(f"{name} target") for name in series]
@@ -34,7 +34,7 @@ def histograms(title: str, label: str, series: Series, axes: Axes) -> None:
     axes.locator_params(axis="y", integer=True)
 
 
-def mixing(target: str, series: Series, axes: Axes) -> None:
+def mixing(target: str, series: ByName, axes: Axes) -> None:
     """Draw α against β for one target, with a colour for each size."""
     for index, (name, weights) in enumerate(series.items()):
         axes.plot(*weights, ls="", ms=3, label=name, **look(index))
@@ -56,7 +56,7 @@ def spectrum(title: object, values: list[Array], reference: Array | None, axes: 
     axes.set_title(plain(title), size=9)
 
 
-def curves(series: Series, level: float, axes: Axes) -> None:
+def curves(series: ByName, level: float, axes: Axes) -> None:
     """Draw one line for each contender, through its x and y, and a dashed level."""
     for index, (name, (x, y)) in enumerate(series.items()):
         axes.plot(x, y, label=plain(name), ms=5, markevery=max(1, len(x) // 20), **look(index))
@@ -64,7 +64,7 @@ def curves(series: Series, level: float, axes: Axes) -> None:
     axes.locator_params(axis="x", integer=True)
 
 
-def log_curves(series: Series, level: float, axes: Axes) -> None:
+def log_curves(series: ByName, level: float, axes: Axes) -> None:
     """Draw `curves` against the number of mocks, on logarithmic axes."""
     curves(series, level, axes)
     mark_sizes(axes, np.concatenate([x for x, _ in series.values()]))
@@ -105,7 +105,7 @@ def contours(title: object, surfaces: list[Surface], reference: Surface, axes: A
 
 
 def intervals(
-    labels: Sequence[object], title: str, ideal: float, series: Series, axes: Axes
+    labels: Sequence[object], title: str, ideal: float, series: ByName, axes: Axes
 ) -> None:
     """Draw points with error bars. Each series has a row (low, centre, high) for each label."""
     places = np.arange(len(labels))
