@@ -85,8 +85,7 @@ class Analysis:
         source = "a covariance that is used as given"
         if fit.noise != "none":
             target = method.target or ESTIMATORS[fit.estimator].default_target
-            kind = "jackknife regions" if method.resampling else "mocks"
-            source = f"n = {fit.n_mocks:g} {kind}. Estimator: {fit.estimator}"
+            source = f"n = {fit.n_mocks:g} {method.rows_are}. Estimator: {fit.estimator}"
             source += f", target {target}" if target else ""
             source += f" ({fit.summary.rstrip('.')})" if fit.summary else ""
         lines = [f"d = {fit.n_bins} bins, {source}.", *self.notes]
@@ -116,7 +115,7 @@ def _covariance_add(measurement: Measurement) -> Array | None:
 def from_export(measurement: Measurement, method: Method, record: Estimate, name: str) -> Analysis:
     """Return the analysis that an export holds. Nothing in it is estimated or corrected again."""
     stored = Method(**record.origin["method"])
-    for key in ("estimator", "target", "standardize", "resampling"):
+    for key in ("estimator", "target", "standardize", "resampling", "n_regions"):
         if getattr(method, key) not in (None, getattr(stored, key)):
             raise ValueError(
                 f"The export {name} is a finished `{stored.estimator}` estimate, so "
@@ -162,9 +161,9 @@ def _given_covariance(measurement: Measurement, method: Method) -> Estimate:
         )
     if method.resampling:
         raise ValueError(
-            "`resampling: jackknife` rescales the leave-one-out measurements in `mocks`, and a "
-            "jackknife `covariance` has that factor inside already. Remove `resampling`, and give "
-            "the number of regions as `covariance_n_mocks`."
+            f"`resampling: {method.resampling}` rescales the measurements in `mocks`, and a "
+            f"{method.resampling} `covariance` has its factor inside already. Remove `resampling`, "
+            "and give the number of regions as `covariance_n_mocks`."
         )
     shrunk = method.target or measurement.approximate_mocks is not None
     if math.isinf(n) and (method.estimator not in (None, "sample") or shrunk):
@@ -224,6 +223,15 @@ def analyse(
     method = replace(method, estimator=name)
     given = Request(mocks, bins, target, directions, fiducial, approximate=approximate)
     ids = measurement.mock_ids, measurement.approximate_ids
-    request, found = prepare(given, method, *ids, () if finished else guarded)
+    # With no file of data, the mocks' mean stands in for them.
+    data = measurement.data if "data" in measurement.hashes else None
+    request, found = prepare(
+        given, method, *ids, () if finished else guarded, data, measurement.places
+    )
+    if method.n_regions:
+        notes.append(
+            f"The {len(mocks)} resamples of {method.n_regions} regions count as "
+            f"{len(request.mocks)} mocks: seeded pseudo-mocks with their covariance."
+        )
     fit = finished or build(name, request, method.standardize).scaled(method.covariance_scale)
     return Analysis(measurement, method, fit, request, tuple(notes), (*found, *fit.warnings))

@@ -10,7 +10,12 @@ from numpy.typing import ArrayLike
 
 from cobaya_shrinkage.estimators import checks
 from cobaya_shrinkage.estimators.contract import Request, Result
-from cobaya_shrinkage.estimators.guard import guard, guard_overlap
+from cobaya_shrinkage.estimators.guard import (
+    guard,
+    guard_overlap,
+    refuse_idle_bins,
+    refuse_own_mean,
+)
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.resampling import as_mocks
 from cobaya_shrinkage.estimators.result import Estimate
@@ -58,6 +63,8 @@ def prepare(
     ids: IntArray | None = None,
     approximate_ids: IntArray | None = None,
     guarded: Collection[str] = ("mocks", "approximate_mocks"),
+    data: Array | None = None,
+    places: IntArray | None = None,
 ) -> tuple[Request, list[str]]:
     """Return the request that an estimator can take, and the warnings on it.
 
@@ -70,10 +77,14 @@ def prepare(
         The numbers of the two sets of mocks. Without them, messages name rows.
     guarded : collection of str
         The sets that go through the guard.
+    data : ndarray of shape (d,), optional
+        The measurement, which only the guard sees.
+    places : ndarray of shape (d,), optional
+        The columns' places in the whole vector, for a `mask` that the guard suggests.
     """
     bins, allow, name = given.bins, method.allow, method.estimator or DEFAULT_ESTIMATOR
-    mocks = as_mocks(checks.checked_mocks(given.mocks, bins, ids), method.resampling)
-    d = mocks.shape[1]
+    rows = checks.checked_mocks(given.mocks, bins, ids)
+    mocks, d = as_mocks(rows, method), rows.shape[1]
     target = checked_target(name, given.target, given.approximate, d)
     directions, fiducial = (
         None if value is None else checks.finite_rows(key, value, d)
@@ -81,7 +92,11 @@ def prepare(
     )
     found = [_ANALYTICAL_WARNING] if method.target == "analytical" else []
     if "mocks" in guarded:
-        found += guard(mocks, ids, allow, bins, method.resampling or "mocks")
+        role = method.resampling or "mocks"
+        if data is not None and role == "mocks" and "mock_mean" not in allow:
+            refuse_own_mean(rows, data)
+        found += guard(rows if role == "bootstrap" else mocks, ids, allow, bins, role)
+        refuse_idle_bins(rows, bins, allow, method.n_regions or len(rows), places)
     if (approximate := given.approximate) is not None:
         approximate = checks.rows_of("approximate_mocks", approximate, d)
         try:
@@ -89,6 +104,7 @@ def prepare(
             if "approximate_mocks" in guarded:
                 more = guard(approximate, approximate_ids, allow, bins, "approximate_mocks")
                 found += [f"`approximate_mocks`: {line}" for line in more]
+                refuse_idle_bins(approximate, bins, allow, len(approximate), places)
         except ValueError as error:
             raise ValueError(f"`approximate_mocks`: {error}") from None
         if "mocks" in guarded:
@@ -144,10 +160,10 @@ def build(
         fit = Estimate(name, covariance, n, *chosen, found, bins=request.bins, origin=origin or {})
         fit.factor  # noqa: B018 - a singular estimate must fail here, not at its first use
     except NotPositiveDefiniteError as error:
-        other = "covariance_shrinkage" if name == DEFAULT_ESTIMATOR else DEFAULT_ESTIMATOR
         raise ValueError(
             f"{error.what} is singular: {checks.column_name(error.column, request.bins)} is a "
-            f"combination of the columns before it. Cut that bin, or use `estimator: {other}`."
+            "combination of the columns before it. Cut that bin (`mask`), or give mocks that are "
+            "independent."
         ) from None
     return fit
 
@@ -163,6 +179,7 @@ def estimate(
     fiducial: ArrayLike | None = None,
     approximate_mocks: ArrayLike | None = None,
     resampling: str | None = None,
+    n_regions: int | None = None,
     allow: Collection[str] = (),
     seed: int = 0,
     split: int | None = None,
@@ -192,8 +209,11 @@ def estimate(
         The model in the "analytical" target. By default, the mocks' mean.
     approximate_mocks : array_like of shape (N, d), optional
         A second, larger and less accurate set, which gives the estimate its structure.
-    resampling : {None, "jackknife"}
-        "jackknife" if `mocks` are the leave-one-out measurements of all a survey's regions.
+    resampling : {None, "jackknife", "bootstrap"}
+        "jackknife" if `mocks` are the leave-one-out measurements of all a survey's regions, and
+        "bootstrap" if they are resamples of its regions.
+    n_regions : int, optional
+        The number of regions behind a bootstrap.
     allow : collection of str
         The checks on the mocks to skip: "outliers", "dependent_mocks".
     seed : int
@@ -219,8 +239,9 @@ def estimate(
         raise ValueError(f"`split` belongs to `nercome`, not to `{name}`. Leave it out.")
     split = None if split is None else validation.integer("split", split)
     draws = validation.integer("draws", draws, 1)
-    options: dict[str, Any] = {"seed": seed, "allow": allow, "resampling": resampling}
-    method = Method(name, target if isinstance(target, str) else None, standardize, **options)
+    named = target if isinstance(target, str) else None
+    options: dict[str, Any] = {"allow": allow, "resampling": resampling, "n_regions": n_regions}
+    method = Method(name, named, standardize, seed=seed, **options)
     given: Any = mocks, bins, target, directions, fiducial, seed, split, draws, approximate_mocks
     request, found = prepare(Request(*given), method)
     fit = build(name, request, method.standardize, {"method": asdict(method)})

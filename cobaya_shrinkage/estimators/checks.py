@@ -1,4 +1,4 @@
-"""What no estimator can work with: bad shapes, NaNs, and columns that repeat."""
+"""What no estimator can work with: arrays of the wrong shape, and NaNs."""
 
 from typing import Any
 
@@ -9,7 +9,6 @@ from cobaya_shrinkage.readers import limits
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import memory
 from cobaya_shrinkage.support.arrays import Array, IntArray
-from cobaya_shrinkage.support.linalg import equal_rows
 
 
 def column_name(column: int, bins: Bins | None) -> str:
@@ -63,25 +62,11 @@ def checked_mocks(values: Any, bins: Bins | None, mock_ids: IntArray | None = No
     mocks.flags.writeable = False
     if len(mocks) < 2:
         raise ValueError("One mock has no scatter. Give more, as the rows of `mocks`.")
-    high, low = mocks.max(axis=0), mocks.min(axis=0)
-    if not np.isfinite(high - low).all():
+    if not np.isfinite(mocks).all():
         row, column = np.argwhere(~np.isfinite(mocks))[0]
         raise ValueError(
             f"There is a {mocks[row, column]} in {_mock_name(row, mock_ids)}, at "
             f"{column_name(column, bins)}. Mend that mock, leave it out (`exclude_mock_ids`), "
             "or cut that bin."
-        )
-    constant = high - low <= 1e-14 * np.abs(high)
-    if constant.any():
-        raise ValueError(
-            f"Every mock has the same value in {column_name(int(np.argmax(constant)), bins)}, so "
-            "it is constant and no estimator can give it a variance. Cut that bin (`mask`), "
-            "or name the files' `columns` if a position was taken for a value."
-        )
-    if repeats := equal_rows(mocks.T):
-        first, second = (column_name(column, bins) for column in repeats[0])
-        raise ValueError(
-            f"In every mock, {second} repeats {first}. Any estimator would count that bin twice: "
-            "cut one of them (`mask`)."
         )
     return mocks

@@ -13,7 +13,7 @@ from cobaya_shrinkage.forms.family import FORMS
 from cobaya_shrinkage.support import validation
 
 # The stops that the option `allow` lifts: the guard's, and those of a run with a model.
-GUARD_STOPS = ("outliers", "dependent_mocks")
+GUARD_STOPS = ("outliers", "dependent_mocks", "mock_mean")
 STOPS = (*GUARD_STOPS, "misfit", "repeated_data")
 
 
@@ -31,6 +31,7 @@ class Method:
     seed: int = 0
     allow: tuple[str, ...] = ()
     resampling: str | None = None
+    n_regions: int | None = None
 
     def __post_init__(self) -> None:
         if self.estimator is not None:
@@ -53,16 +54,36 @@ class Method:
             self, "allow", () if allow is None else validation.each("allow", allow, stop)
         )
         if self.resampling is not None:
-            validation.choice("resampling", self.resampling, ["jackknife"], ", or leave it unset")
+            kinds = ("jackknife", "bootstrap")
+            validation.choice("resampling", self.resampling, kinds, ", or leave it unset")
+        if self.resampling == "bootstrap" and self.n_regions is None:
+            raise ValueError(
+                "`resampling: bootstrap` needs `n_regions`, the number of regions that each "
+                "resample is drawn from: all resamples together are worth only that many mocks."
+            )
+        if self.n_regions is not None:
+            if self.resampling != "bootstrap":
+                raise ValueError(
+                    "`n_regions` belongs to `resampling: bootstrap`. Set that, or remove it: a "
+                    "jackknife has one measurement for each region."
+                )
+            regions = validation.integer("n_regions", self.n_regions, 2)
+            object.__setattr__(self, "n_regions", regions)
 
     def check_selection(self, selection: Mapping[str, Any]) -> None:
         """Refuse to use a part of a jackknife; `selection` has the options that choose mocks."""
-        if self.resampling and (chosen := [key for key, value in selection.items() if value]):
+        chosen = [key for key, value in selection.items() if value]
+        if chosen and self.resampling == "jackknife":
             raise ValueError(
                 f"`{chosen[0]}` cannot go with `resampling: jackknife`, whose factor counts the "
                 "survey's regions: a part of them would give errors that are too small. Remove "
                 "it, and give one leave-one-out measurement for every region."
             )
+
+    @property
+    def rows_are(self) -> str:
+        """What the rows behind the estimate stand for, in words."""
+        return f"{self.resampling} regions" if self.resampling else "mocks"
 
     @property
     def target_file(self) -> str | None:

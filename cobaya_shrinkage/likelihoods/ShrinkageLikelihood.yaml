@@ -59,10 +59,12 @@ exclude_mock_ids: null
 approximate_mocks: null
 exclude_approximate_ids: null
 
-# jackknife: the mocks are leave-one-out measurements of the data. null: they are independent.
+# jackknife: the mocks are leave-one-out measurements of the data. bootstrap: they are resamples of
+# its n_regions regions, and count as that many mocks. null: they are independent.
 resampling: null
+n_regions: null
 
-# The start-up checks to skip, of outliers, dependent_mocks, misfit and repeated_data.
+# The start-up checks to skip, of outliers, dependent_mocks, mock_mean, misfit and repeated_data.
 allow: []
 
 # In place of mocks: a plain sample covariance, and the number of mocks behind it. Use .inf for an

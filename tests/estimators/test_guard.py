@@ -1,5 +1,6 @@
 """The guard on the mocks: what stops a run, what is only named, and what passes in silence."""
 
+import json
 import re
 import warnings
 
@@ -8,7 +9,7 @@ import pytest
 from cobaya.log import LoggedError
 from runs import model_of, only, write_multipoles
 
-from cobaya_shrinkage import estimate
+from cobaya_shrinkage import Bins, estimate
 from cobaya_shrinkage.estimators.guard import inspect
 
 K = np.arange(0.015, 0.1, 0.01)
@@ -125,6 +126,15 @@ def test_correlated_views_of_each_box_stop(order):
     assert said(mocks, allow=["dependent_mocks"]) == ""
 
 
+@pytest.mark.parametrize("correlation", [-1, -0.95, -0.7])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_opposite_pairs_stop(correlation, shuffled):
+    second = correlation * noise(20) + np.sqrt(1 - correlation**2) * noise(20, 1)
+    mocks = MEAN + SCATTER * np.stack([noise(20), second], axis=1).reshape(40, -1)
+    mocks = np.random.default_rng(0).permutation(mocks) if shuffled else mocks
+    assert re.match(r"stop: .*ρ ≈ -.*fixed amplitudes.*allow: \[dependent_mocks\]", said(mocks))
+
+
 def test_weakly_correlated_views_stop_where_their_order_shows_them():
     assert re.match("stop: .*correlated", said(views(60, 3, 0.4)))
 
@@ -200,6 +210,91 @@ def test_correlated_and_heavy_tailed_statistics_are_seldom_stopped():
 
 def test_short_vectors_of_counts_may_repeat():
     assert said(np.random.default_rng(0).poisson(3, (200, 3))) == ""
+
+
+def test_few_counts_that_share_their_fields_density_are_seldom_stopped():
+    rng = np.random.default_rng(0)
+    means = np.geomspace(2000, 3, 20) * np.exp(0.05 * rng.standard_normal((200, 6, 1)))
+    assert sum(said(counts).startswith("stop") for counts in rng.poisson(means)) < 4
+
+
+@pytest.mark.parametrize(
+    ("value", "rows"), [(0, [2, 9, 17]), (0, [9]), (-1, [2, 9]), (-999, [2, 9])]
+)
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_placeholder_for_an_empty_bin_stops(value, rows, counts):
+    mocks = np.round(100 + 10 * noise(24)) if counts else 1 + 0.1 * noise(24)
+    mocks[rows, 5] = value
+    named = ", ".join(map(str, rows))
+    message = said(mocks, bins=Bins(np.arange(18) / 2))
+    assert re.match(rf"stop: .*column 5 \(.*2.5\) is exactly {value} in .*\({named}\)", message)
+    assert said(mocks, allow=["outliers"]) == ""
+
+
+@pytest.mark.parametrize("unit", [1, 0.37])
+def test_counts_may_be_zero(unit):
+    assert said(unit * np.random.default_rng(0).poisson(np.geomspace(30, 0.7, 18), (24, 18))) == ""
+
+
+def written(values, style):
+    return np.vectorize(lambda value: float(f"{value:{style}}"))(values)
+
+
+def cut_of(message):
+    return json.loads(re.search(r"^stop: .*`mask: (\[.*?\])`", message)[1])
+
+
+@pytest.mark.parametrize("n", [6, 24, 100])
+@pytest.mark.parametrize(("style", "last_digit"), [(".15e", 1e-15), (".6e", 1e-6), (".4f", 1e-4)])
+def test_bins_that_repeat_but_for_the_last_digit_stop(n, style, last_digit):
+    mocks = written(5 + noise(n), style)
+    mocks[:, 12:] = mocks[:, 3:9] + last_digit * np.sign(noise(n, 1, 6))
+    assert cut_of(said(written(mocks, style))) == list(range(12))
+
+
+def histograms(n):
+    counts = np.random.default_rng(0).gamma(np.geomspace(300, 3, 12), size=(n, 12))
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("n", [6, 24, 100])
+@pytest.mark.parametrize("style", [".18e", ".5e", ".5f", np.float32])
+def test_each_fixed_sum_stops_with_a_cut_that_mends_it(n, style):
+    mocks = np.hstack([noise(n, d=5), *np.split(histograms(2 * n), 2), noise(n, 1, 3)])
+    mocks = written(mocks, style) if isinstance(style, str) else style(mocks)
+    kept = cut_of(said(mocks))
+    assert len(kept) == mocks.shape[1] - 2
+    assert said(mocks[:, kept]) == ""
+
+
+def test_bins_that_are_only_strongly_correlated_run():
+    mocks = 10 + np.cumsum(noise(60) * np.where(np.arange(18), 0.01, 1), axis=1)
+    assert said(np.float32(mocks)) == said(written(mocks, ".5e")) == ""
+
+
+@pytest.mark.parametrize("cuts", [{}, {"ells": [2], "kmin": 0.02}, {"mask": list(range(3, 17))}])
+def test_the_cut_is_right_when_pasted_into_a_run(tmp_path, cuts):
+    files, _, mocks = write_multipoles(tmp_path, n_mocks=12)
+    mocks[:, 14] = np.float32(mocks[:, 12])
+    np.save(tmp_path / "mocks.npy", mocks)
+    files |= {"mocks": "mocks.npy", "estimator": "qis", "allow": ["misfit"], **cuts}
+    with pytest.raises(LoggedError, match=r"k = 0\.065\) repeats") as stop:
+        model_of("Multipoles", **files)
+    kept = only(model_of("Multipoles", **files | {"mask": cut_of(f"stop: {stop.value}")}))
+    before = {0: range(18), 2: range(10, 18), 1: range(3, 17)}[len(cuts)]
+    np.testing.assert_array_equal(kept.measurement.mocks, mocks[:, [j for j in before if j != 14]])
+
+
+def test_nearly_empty_bins_stop_with_a_cut_that_leaves_right_variances():
+    means = np.geomspace(200, 0.01, 24)
+    counts = np.random.default_rng(0).poisson(means, (60, 24))
+    kept = cut_of(said(counts))
+    assert set(np.flatnonzero(means > 0.3)) <= set(kept) <= set(np.flatnonzero(means > 0.03))
+    ratios = np.diag(estimate(counts[:, kept], bins=Bins(kept)).covariance) / means[kept]
+    assert 0.4 < ratios.min() < ratios.max() < 2.5
+    varied = counts[:, counts.any(axis=0)]
+    assert "in all but" in said(varied)
+    assert "in all but" not in said(varied, allow=["outliers"])
 
 
 def test_the_broken_patchy_mock_is_named_first(real_data):

@@ -79,12 +79,13 @@ def test_degenerate_mocks_are_named(name, place, value, message):
         estimate(mocks, name, bins=BINS)
 
 
-@pytest.mark.parametrize("name", ["sample", "precision_shrinkage"])
-def test_a_column_that_sums_others_is_named(name):
-    mocks = draw()
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("precision", [np.float64, np.float32])
+def test_a_column_that_sums_others_is_named(name, precision):
+    mocks = draw() + 1e4
     mocks[:, 4] = mocks[:, 0] + 2 * mocks[:, 1]
-    with pytest.raises(ValueError, match=r"singular: column 4.*empirical_bayes"):
-        estimate(mocks, name)
+    with pytest.raises(ValueError, match=r"singular: column 4.*mask: \[0, 1, 2, 3, 5, 6, 7\]"):
+        estimate(precision(mocks), name)
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

@@ -1,11 +1,13 @@
-"""Leave-one-out measurements in place of mocks."""
+"""Jackknives and bootstraps in place of mocks."""
 
 import numpy as np
 import pytest
 from cobaya.log import LoggedError
-from runs import model_of, only, write_multipoles
+from runs import K, model_of, only, write_multipoles
+from scipy import stats
 
-from cobaya_shrinkage import estimate
+from cobaya_shrinkage import Estimate, estimate
+from cobaya_shrinkage.commands.cli import main
 
 
 def leave_one_out(regions):
@@ -37,5 +39,97 @@ def test_the_default_sees_a_jackknife_as_the_regions_themselves():
     shrunk = regions.mean(axis=0) + (regions - regions.mean(axis=0)) / np.sqrt(24)
     fit = estimate(leave_one_out(regions), resampling="jackknife")
     np.testing.assert_allclose(fit.covariance, estimate(shrunk).covariance, rtol=1e-4, atol=1e-6)
-    with pytest.raises(ValueError, match="Choose from jackknife"):
-        estimate(regions, resampling="bootstrap")
+    with pytest.raises(ValueError, match="Choose from jackknife, bootstrap"):
+        estimate(regions, resampling="subsamples")
+
+
+def write_data(folder, vector, digits=18):
+    table = np.column_stack([K, *vector.reshape(2, -1)])
+    np.savetxt(folder / "data.txt", table, f"%.{digits}e", header="k P0 P2")
+
+
+@pytest.mark.parametrize(
+    "measured", [np.asarray, lambda mean: mean**2 / 1e5], ids=["mean", "square"]
+)
+def test_a_jackknife_that_is_given_as_mocks_stops(tmp_path, measured):
+    files, _, regions = write_multipoles(tmp_path, n_mocks=40)
+    np.save(tmp_path / "left_out.npy", measured(leave_one_out(regions)))
+    write_data(tmp_path, measured(regions.mean(axis=0)), digits=4)
+    files |= {"mocks": "left_out.npy", "estimator": "qis", "allow": ["misfit"]}
+    with pytest.raises(LoggedError, match=r"resampling: jackknife.*allow: \[mock_mean\]"):
+        model_of("Multipoles", **files)
+    for way_out in ({"resampling": "jackknife"}, {"allow": ["misfit", "mock_mean"]}):
+        assert only(model_of("Multipoles", **files | way_out)).estimate.n_mocks == 40
+
+
+def test_the_command_stops_only_for_data_that_are_these_mocks_mean(tmp_path, capsys):
+    _, _, mocks = write_multipoles(tmp_path, n_mocks=40)
+    words = ["estimate", "mocks", "--path", str(tmp_path), "--estimator", "qis", "--force"]
+    words += ["-o", str(tmp_path / "out.npz"), "--n-mocks", "20"]
+    assert not main(words)
+    for sound in (np.concatenate([2000 / K, 800 / K]), mocks[20:].mean(axis=0), mocks.mean(axis=0)):
+        write_data(tmp_path, sound)
+        assert not main([*words, "--data", "data.txt"])
+    write_data(tmp_path, mocks[:20].mean(axis=0))
+    assert main([*words, "--data", "data.txt"])
+    assert "mock_mean" in capsys.readouterr().err
+
+
+def resampled(regions, count, rng):
+    n = len(regions)
+    return rng.multinomial(n, np.full(n, 1 / n), count) @ regions / n
+
+
+@pytest.mark.parametrize(("name", "d"), [("sample", 18), ("empirical_bayes", 40)])
+def test_a_bootstrap_counts_as_its_regions(name, d):
+    rng = np.random.default_rng(0)
+    rows = resampled(5 + rng.standard_normal((30, d)), 500, rng)
+    fit = estimate(rows, name, resampling="bootstrap", n_regions=30)
+    assert fit.n_mocks == 30
+    assert np.mean(np.diag(fit.covariance)) == pytest.approx(1 / 30, rel=0.15)
+    if name == "sample":
+        np.testing.assert_allclose(fit.covariance, np.cov(rows.T) * 30 / 29, atol=1e-12)
+
+
+@pytest.mark.parametrize(("count", "worth"), [(500, 30), (60, 20)])
+def test_bootstraps_cover(count, worth):
+    rng, d, covered = np.random.default_rng(0), 8, []
+    for _ in range(80):
+        rows = resampled(rng.standard_normal((30, d)), count, rng)
+        fit = estimate(rows, "sample", resampling="bootstrap", n_regions=30, allow=["outliers"])
+        form, offset = fit.form(n_parameters=1), fit.whitener @ np.ones(d)
+        white = rng.standard_normal((200, d)) / np.sqrt(30) @ fit.whitener.T
+        along, dof = (white @ offset) ** 2 / (offset @ offset), form.exponent - 1
+        pulls = np.sqrt(along * dof / (form.scale + np.vecdot(white, white) - along))
+        covered.append(np.mean(pulls < stats.t.ppf(stats.norm.cdf(1), dof)))
+    assert fit.n_mocks == worth
+    assert np.mean(covered) == pytest.approx(0.683, abs=0.04)  # Its error is 0.012.
+
+
+def test_a_bootstrap_needs_its_true_number_of_regions():
+    rng = np.random.default_rng(0)
+    rows = np.float32(resampled(5 + rng.standard_normal((12, 20)), 300, rng))
+    for options, message in [
+        ({"resampling": "bootstrap"}, "needs `n_regions`"),
+        ({"n_regions": 12}, "belongs to `resampling: bootstrap`"),
+        ({"resampling": "bootstrap", "n_regions": 30}, "true `n_regions`"),
+        ({}, "`resampling: bootstrap`"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            estimate(rows, "qis", **options)
+
+
+def test_a_run_and_the_command_take_a_bootstrap(tmp_path):
+    files, _, regions = write_multipoles(tmp_path, n_mocks=30)
+    rows = resampled(regions, 400, np.random.default_rng(0))
+    np.save(tmp_path / "resamples.npy", rows)
+    options = {"estimator": "qis", "resampling": "bootstrap", "n_regions": 30}
+    words = [f"--{key}={value}" for key, value in options.items()]
+    assert not main(["estimate", str(tmp_path / "resamples.npy"), *words, f"-o{tmp_path}/out.npz"])
+    files |= options | {"mocks": "resamples.npy", "allow": ["misfit"]}
+    for fit in (
+        only(model_of("Multipoles", **files)).estimate,
+        Estimate.load(tmp_path / "out.npz"),
+    ):
+        assert fit.n_mocks == 30
+        np.testing.assert_allclose(fit.covariance, estimate(rows, **options).covariance, rtol=1e-6)

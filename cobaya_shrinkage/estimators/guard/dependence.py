@@ -1,4 +1,7 @@
-"""Mocks that resemble each other more than independent ones do: copies, and views of one box."""
+"""Mocks that are tied to each other: copies, views of one box, and pairs with opposite phases.
+
+A correlation ρ between two mocks costs the covariance ρ², so each test looks for both signs.
+"""
 
 from collections.abc import Iterator
 
@@ -19,12 +22,12 @@ _CLOSENESS_SCATTER = 0.35
 _Links = tuple[IntArray, IntArray, float]
 
 
-def _cosines(points: Array, most: int) -> tuple[IntArray, Array]:
-    """Return at most `most` evenly spread rows, and their cosines with all; −1 with themselves."""
+def _cosines(points: Array, most: int, own: float = np.nan) -> tuple[IntArray, Array]:
+    """Return up to `most` evenly spread rows, and their cosines with all; `own` with themselves."""
     n = points.shape[-2]
     rows = np.arange(0, n, -(-n // most))
     cosines = points[..., rows, :] @ points.swapaxes(-1, -2)
-    cosines[..., np.arange(len(rows)), rows] = -1
+    cosines[..., np.arange(len(rows)), rows] = own
     return rows, cosines
 
 
@@ -57,20 +60,25 @@ def _least_gap(modes: Modes, chance: float) -> float:
     return float(special.betaincinv(shape, (1 - mean) * total, chance) / mean)
 
 
-def _copies(modes: Modes) -> _Links | None:
+def _copies(modes: Modes, level: float) -> _Links | None:
     """Find the pairs that are each too close for chance."""
     n, d = modes.mocks.shape
-    rows, cosines = _cosines(modes.directions(), max(_MOST_PAIRS // n, _SOME))
-    nearest = cosines.argmax(axis=1)
-    chance = 2 * LEVEL / (len(rows) * (n - 1))
-    close = 1 - cosines[np.arange(len(rows)), nearest] < _least_gap(modes, chance)
+    points = modes.directions()
+    rows, cosines = _cosines(points, max(_MOST_PAIRS // n, _SOME), own=0)
+    nearest = np.abs(cosines, out=cosines).argmax(axis=1)
+    best = np.vecdot(points[rows], points[nearest])
+    # Taking out their mean turns any two mocks a little away from each other.
+    signs, leeway = np.sign(best), np.where(best < 0, n / (n - 2), 1)
+    chance = 2 * level / (len(rows) * (n - 1))
+    close = (1 - np.abs(best)) * leeway < _least_gap(modes, chance)
     if close.any():
         # The low draws of a skewed statistic crowd together, but differ in their ranks.
         ranked = unit_rows(_normal_scores(modes.mocks))
-        least = np.minimum(0.85 * _correlations(modes, rows, nearest), 1 - 4 / n)
-        close &= np.vecdot(ranked[rows], ranked[nearest]) > least
+        least = np.minimum(0.85 * signs * _correlations(modes, rows, nearest), 1 - 4 / n)
+        close &= signs * np.vecdot(ranked[rows], ranked[nearest]) > least
     # Copies of all mocks leave too few modes for that test, but agree in nearly every digit.
-    gaps = np.linalg.norm(modes.mocks[rows] - modes.mocks[nearest], axis=1) / np.sqrt(d)
+    gaps = modes.mocks[rows] - signs[:, None] * modes.mocks[nearest]
+    gaps = np.linalg.norm(gaps, axis=1) * leeway / np.sqrt(d)
     if modes.variances[1:].sum() > 1e-3 * modes.variances[0]:  # On a line, any mocks may agree.
         close |= gaps < min(0.03, chance ** (1 / d))
     if not close.any():
@@ -79,7 +87,7 @@ def _copies(modes: Modes) -> _Links | None:
     return first, second, float(np.sum(_correlations(modes, first, second) ** 2) / len(rows))
 
 
-def _in_order(modes: Modes) -> _Links | None:
+def _in_order(modes: Modes, level: float) -> _Links | None:
     """Find mocks that resemble those a fixed number of places on, as a suite's views do.
 
     The order of independent mocks is arbitrary, so this test holds for any distribution.
@@ -95,39 +103,45 @@ def _in_order(modes: Modes) -> _Links | None:
     variance = (np.sum((points.T @ points) ** 2) - n) / (n * (n - 1))
     means = mean_cosines(points)
     sizes = means * np.sqrt((n - lags) / variance)
-    if sizes.max() < -special.ndtri(LEVEL / len(lags)):
+    best = np.abs(sizes).argmax()
+    if abs(sizes[best]) < -special.ndtri(level / len(lags)):
         return None
-    found = sizes > 2  # Groups that show at one lag show more faintly at others.
-    lag = int(lags[sizes.argmax()])
-    first = np.flatnonzero(np.vecdot(points[:-lag], points[lag:]) > means[lag - 1] / 2)
+    found = sizes * np.sign(sizes[best]) > 2  # Groups that show at one lag show faintly at others.
+    lag = int(lags[best])
+    first = np.flatnonzero(np.vecdot(points[:-lag], points[lag:]) / means[best] > 1 / 2)
     correlations = mean_cosines(unit_rows(modes.mocks))[found]
     return first, first + lag, float(2 * (1 - lags[found] / n) @ correlations**2)
 
 
-def _crowding(modes: Modes) -> float:
-    """Return by how many σ each mock's two best cosines stand out more than in random frames."""
+def _crowding(modes: Modes) -> Array:
+    """Return by how many σ each mock's two highest cosines stand out more than in random frames.
+
+    The second entry is the same for its two lowest.
+    """
     n, rank = modes.scores.shape
     draws = int(np.clip(800 // n, 1, 32))
     noise = np.random.default_rng(0).standard_normal((draws, n, rank))
     frames = np.linalg.qr(noise - noise.mean(axis=1, keepdims=True))[0]
     rows, cosines = _cosines(modes.directions(np.concatenate([[modes.scores], frames])), _SOME)
-    mean = (cosines.sum(axis=2) + 1).mean(axis=1) / (n - 1)
-    square = (np.vecdot(cosines, cosines) - 1).mean(axis=1) / (n - 1)
-    best = np.partition(cosines, n - 2, axis=2)[..., -2:].mean(axis=(1, 2))
-    closeness = (best - mean) / np.sqrt(np.maximum(square - mean**2, 1e-12))
+    cosines = np.sort(cosines, axis=2)[..., :-1]
+    mean = cosines.mean(axis=(1, 2))
+    square = np.vecdot(cosines, cosines).mean(axis=1) / (n - 1)
+    high, low = (cosines[..., ends].mean(axis=(1, 2)) for ends in (np.s_[-2:], np.s_[:2]))
+    closeness = np.array([high - mean, mean - low]) / np.sqrt(np.maximum(square - mean**2, 1e-12))
     scatter = _CLOSENESS_SCATTER * np.sqrt((1 + 1 / draws) / len(rows))
-    return float((closeness[0] - closeness[1:].mean()) / scatter)
+    return (closeness[:, 0] - closeness[:, 1:].mean(axis=1)) / scatter
 
 
-def _in_groups(modes: Modes) -> _Links | None:
+def _in_groups(modes: Modes, level: float) -> _Links | None:
     """Find groups in any order, of which no one pair is close enough to stand out."""
-    if _crowding(modes) < -special.ndtri(LEVEL):
+    sizes = _crowding(modes)
+    if sizes[end := sizes.argmax()] < -special.ndtri(level):
         return None
     # Skewed bins crowd the mocks too, but their ranks do not.
-    if _crowding(Modes.of(_normal_scores(modes.mocks))) < 2.7:
+    if _crowding(Modes.of(_normal_scores(modes.mocks)))[end] < 2.7:
         return None
     rows, cosines = _cosines(modes.directions(), _SOME)
-    nearest = cosines.argmax(axis=1)
+    nearest = np.nanargmax(-cosines if end else cosines, axis=1)
     return rows, nearest, float(np.mean(_correlations(modes, rows, nearest) ** 2))
 
 
@@ -157,14 +171,22 @@ def find_dependence(modes: Modes, n_bins: int, names: Names) -> Iterator[Finding
     n = len(modes.mocks)
     for test in (_copies, _in_order, _in_groups):
         # What costs under a thousandth of the mocks' worth deserves no warning.
-        if (links := test(modes)) is None or (redundancy := links[2]) < 1e-3:
+        if (links := test(modes, LEVEL)) is None or (redundancy := links[2]) < 1e-3:
             continue
         groups, correlation = _groups(*links[:2]), np.median(_correlations(modes, *links[:2]))
-        what = "near-copies of each other" if test is _copies else "correlated with each other"
+        # Only pairing makes mocks opposite, and strongly so: a weak sign of it is seldom true.
+        if -0.5 < correlation < 0 and test(modes, LEVEL / 100) is None:
+            continue
+        what = "near-copies of" if test is _copies and correlation > 0 else "correlated with"
         message = (
-            f"Some mocks are {what} (ρ ≈ {correlation:.2f}), so that the {n} are worth about "
-            f"{n / (1 + redundancy):.0f} independent ones: {names.groups(groups)}."
+            f"Some mocks are {what} each other (ρ ≈ {correlation:.2f}), so that the {n} are worth "
+            f"about {n / (1 + redundancy):.0f} independent ones: {names.groups(groups)}."
         )
+        if correlation < 0:
+            message += (
+                " If these are fixed-and-paired simulations, no choice among them gives a "
+                "covariance, since fixed amplitudes lack the cosmic variance."
+            )
         # Only for copies is each group certain.
         spare = [row for rows in groups for row in rows[1:]] if test is _copies else []
         yield Finding("dependent_mocks", spoils(redundancy, n, n_bins), message, names.of(spare))

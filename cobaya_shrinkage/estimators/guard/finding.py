@@ -9,6 +9,8 @@ from cobaya_shrinkage.support.arrays import IntArray
 LEVEL = 1e-4
 # Dependence stops the run if it would change the error bars by about this share or more.
 HARMFUL = 0.05
+# Outliers do if error bars would grow by this share. A fit loses less, as it weighs them down.
+TOO_WIDE = 0.2
 _MOST_NAMED = 12
 
 
@@ -61,7 +63,7 @@ def _span(numbers: Sequence[int]) -> str:
     return listed([str(number) for number in numbers])
 
 
-def listed(items: Sequence[str]) -> str:
+def listed(items: Sequence[str], between: str = ", ") -> str:
     """Join the first of `items`, and count the rest."""
     more = len(items) - _MOST_NAMED
-    return ", ".join(items[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return between.join(items[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

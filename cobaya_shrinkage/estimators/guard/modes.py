@@ -11,7 +11,11 @@ from typing import Self
 
 import numpy as np
 
-from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.statistics import Bins
+from cobaya_shrinkage.support.arrays import Array, IntArray
+
+# Dependence shows in any bins, so more than these would add only to the cost.
+MOST_BINS = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,3 +61,14 @@ class Modes:
 def unit_rows(points: Array) -> Array:
     """Return each row over its length."""
     return points / (np.linalg.norm(points, axis=-1, keepdims=True) + 1e-300)
+
+
+def some_bins(mocks: Array) -> Array:
+    """Return at most `MOST_BINS` evenly spread columns."""
+    d = mocks.shape[1]
+    return mocks[:, np.linspace(0, d - 1, min(d, MOST_BINS)).astype(int)]
+
+
+def side_by_side(bins: Bins | None, n_bins: int) -> IntArray:
+    """Return the order of the columns that keeps each segment together, and by position."""
+    return np.arange(n_bins) if bins is None else np.lexsort((bins.x, bins.segment.astype(str)))

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import special
 
-from cobaya_shrinkage.estimators.guard.finding import Finding, Names, listed
+from cobaya_shrinkage.estimators.guard.finding import TOO_WIDE, Finding, Names, listed
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 # A broken mock's squared distance is at least this many times that of any sound one.
@@ -27,8 +27,6 @@ _WELL_MEASURED, _LEAST_SCATTER = 0.06, 0.02
 _AMPLITUDE, _EACH_BIN, _ALONG = 0.075, 8.5, 40.0
 # That amplitude explains this share of its χ², where a heavy tail throws bins both ways.
 _COHERENT = 0.4
-# A stop, if error bars would grow by this share. A fit loses less, as it weighs the mock down.
-_TOO_WIDE = 0.2
 # Single entries, in σ: named from the first, and a stop from the second.
 _FAR, _ABSURD = 7.0, 60.0
 
@@ -155,10 +153,12 @@ def find_outliers(mocks: Array, names: Names) -> Finding | None:
 
     In no column of the (n, d) `mocks` may more than half the entries be equal.
     """
+    # Counts scatter coherently with the density of their field, and have no shot noise to leave in.
+    are_counts = bool((mocks[0] % 1 == 0).all() and (mocks % 1 == 0).all())
     for suspects in _suspects(mocks):
         offsets = _offsets(mocks, suspects)
         whole = _off_as_a_whole(offsets)
-        whole[suspects] |= [_off_in_signal(offsets, row) for row in suspects]
+        whole[suspects] |= [not are_counts and _off_in_signal(offsets, row) for row in suspects]
         in_a_bin = _off_in_a_bin(offsets)
         if (whole | (in_a_bin > 0))[suspects].all():
             break
@@ -166,7 +166,7 @@ def find_outliers(mocks: Array, names: Names) -> Finding | None:
     if not rows.size:
         return None
     rows = rows[np.argsort(-offsets.squares[rows].max(axis=1))]
-    stops = whole.any() and _growth(offsets, np.flatnonzero(whole)) > _TOO_WIDE
+    stops = whole.any() and _growth(offsets, np.flatnonzero(whole)) > TOO_WIDE
     # One entry matters once it has made its bin's error bar several times too wide.
     stops |= in_a_bin.max() > max(_ABSURD, 4 * np.sqrt(len(mocks)))
     sizes = np.abs(offsets.deviations[rows])

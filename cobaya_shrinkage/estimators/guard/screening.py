@@ -6,16 +6,15 @@ import numpy as np
 
 from cobaya_shrinkage.estimators.guard.dependence import find_dependence, spoils
 from cobaya_shrinkage.estimators.guard.finding import HARMFUL, Finding, Names
-from cobaya_shrinkage.estimators.guard.modes import Modes
+from cobaya_shrinkage.estimators.guard.modes import MOST_BINS, Modes, side_by_side, some_bins
 from cobaya_shrinkage.estimators.guard.outliers import find_outliers
+from cobaya_shrinkage.estimators.guard.placeholders import find_placeholders
 from cobaya_shrinkage.estimators.guard.two_samples import find_two_samples
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array, IntArray
 from cobaya_shrinkage.support.linalg import equal_rows, threads_for
 
 LEAST_MOCKS = 5
-# Dependence shows in any bins, so more than these would add only to the cost.
-_MOST_BINS = 96
 
 
 def _informative(mocks: Array) -> Array:
@@ -24,16 +23,11 @@ def _informative(mocks: Array) -> Array:
     return mocks if varied.all() else mocks[:, varied]
 
 
-def _some_bins(mocks: Array) -> Array:
-    d = mocks.shape[1]
-    return mocks[:, np.linspace(0, d - 1, min(d, _MOST_BINS)).astype(int)]
-
-
 def _coarse(mocks: Array) -> bool:
     """Say whether two mocks may well agree by chance, as short vectors of counts do."""
     n, d = mocks.shape
     chance = n * (n - 1) / 2
-    for column in _some_bins(mocks).T:
+    for column in some_bins(mocks).T:
         counts = np.unique(column, return_counts=True)[1]
         if (chance := chance * (counts @ counts - n) / (n * (n - 1) or 1)) < 1e-5:
             break
@@ -57,7 +51,7 @@ def _find_repeats(mocks: Array, names: Names) -> Finding | None:
 
 def _dependence(mocks: Array, names: Names) -> Finding | None:
     """Return the worst sign that the mocks are not one sample of independent ones."""
-    judged = _informative(_some_bins(mocks))
+    judged = _informative(some_bins(mocks))
     if len(mocks) < LEAST_MOCKS or _coarse(judged):
         return None
     modes = Modes.of(judged)
@@ -75,23 +69,27 @@ def _outliers(mocks: Array, names: Names) -> Finding | None:
 
 
 def inspect(
-    mocks: Array, ids: IntArray | None = None, allow: Collection[str] = ()
+    mocks: Array, ids: IntArray | None = None, allow: Collection[str] = (), bins: Bins | None = None
 ) -> list[Finding]:
     """Return what is wrong with a set of mocks, without raising.
 
     Parameters
     ----------
     mocks : ndarray, shape (n, d)
-        Finite, with no constant column. Neighbouring bins are best kept side by side.
+        Finite. Without `bins`, neighbouring bins are best kept side by side.
     ids : ndarray of shape (n,), optional
         The mocks' numbers. Without them, mocks are named by their rows.
     allow : collection of str
         The kinds of finding to skip.
+    bins : Bins, optional
     """
     tests = [_outliers] if "outliers" not in allow or "dependent_mocks" not in allow else []
     tests += [] if "dependent_mocks" in allow else [_find_repeats, _dependence]
     names, findings = Names(np.arange(len(mocks)) if ids is None else ids, ids is None), []
-    with threads_for(_MOST_BINS):
+    if "outliers" not in allow and (found := find_placeholders(mocks, names, bins)):
+        findings.append(found)
+    mocks = mocks[:, side_by_side(bins, mocks.shape[1])] if bins else mocks
+    with threads_for(MOST_BINS):
         for test in tests:
             if found := test(mocks, names):
                 findings.append(found)
@@ -123,9 +121,10 @@ def guard(
     The first parameters are those of `inspect`. `role` settles the way out that the messages
     offer: it is the option that holds the mocks, or their `resampling`.
     """
-    order = slice(None) if bins is None else np.lexsort((bins.x, bins.segment.astype(str)))
+    if role == "bootstrap":  # Resamples share their regions, and count as no more than those.
+        allow = (*allow, "dependent_mocks")
     warnings = []
-    for finding in inspect(mocks[:, order], ids, allow):
+    for finding in inspect(mocks, ids, allow, bins):
         way_out, lifted = _way_out(finding, ids, role), f"`allow: [{finding.kind}]`"
         if finding.stops:
             raise ValueError(
