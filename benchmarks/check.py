@@ -15,7 +15,6 @@ from scipy import stats
 
 from cobaya_shrinkage import Bins
 from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.analysis.method import Method
 from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianity, mock_fits
 from cobaya_shrinkage.commands.check.checking import subject_of
 from cobaya_shrinkage.commands.check.pairs import forecast, pair_losses, worth
@@ -24,6 +23,7 @@ from cobaya_shrinkage.commands.shared.refits import Recipe, Trial
 from cobaya_shrinkage.commands.shared.run import open_run
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.contract import Request
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.measurement.measurement import Measurement
 
 TRUTH = {"f": 0.723}

@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 
 from cobaya_shrinkage import DataVector, check, compare, estimate, fit
-from cobaya_shrinkage.analysis.method import Method
 from cobaya_shrinkage.commands.compare.contest import loss
 from cobaya_shrinkage.commands.compare.recommendation import Recommendation
 from cobaya_shrinkage.commands.shared import goodness
 from cobaya_shrinkage.commands.shared.refits import Recipe
 from cobaya_shrinkage.commands.shared.run import open_run
 from cobaya_shrinkage.estimators.build import build
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.nercome import candidate_splits
 from cobaya_shrinkage.likelihoods.parallel import on_cores
 

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from cobaya_shrinkage.commands.fit.fitting import fit as fit
     from cobaya_shrinkage.commands.shared.budget import error_inflation as error_inflation
     from cobaya_shrinkage.commands.shared.budget import mocks_needed as mocks_needed
-    from cobaya_shrinkage.estimators import Estimate as Estimate
-    from cobaya_shrinkage.estimators import estimate as estimate
+    from cobaya_shrinkage.estimators.build import estimate as estimate
+    from cobaya_shrinkage.estimators.result import Estimate as Estimate
     from cobaya_shrinkage.likelihoods.data_vector import DataVector as DataVector
     from cobaya_shrinkage.likelihoods.emulator import Emulator as Emulator
     from cobaya_shrinkage.likelihoods.multipoles import Multipoles as Multipoles
@@ -38,8 +38,8 @@ _HOMES = {
     "JointBins": "statistics",
     "TriangleBins": "statistics",
     "MultipoleBins": "statistics",
-    "Estimate": "estimators",
-    "estimate": "estimators",
+    "Estimate": "estimators.result",
+    "estimate": "estimators.build",
     "BossNgcZ1": "likelihoods.presets",
     "BossNgcZ3": "likelihoods.presets",
     "BossSgcZ1": "likelihoods.presets",

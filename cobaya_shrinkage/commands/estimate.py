@@ -8,10 +8,10 @@ import numpy as np
 
 from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.analysis.inputs import load_inputs
-from cobaya_shrinkage.analysis.method import Method
 from cobaya_shrinkage.commands.delivery import Delivery, Report
 from cobaya_shrinkage.commands.outputs import claim, spare_inputs
-from cobaya_shrinkage.estimators import checks
+from cobaya_shrinkage.estimators import intake
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.measurement import AnyFiles, load_any
 from cobaya_shrinkage.measurement.inputs import about
 from cobaya_shrinkage.measurement.measurement import Measurement
@@ -31,8 +31,8 @@ def _directions(name: str, folder: Path, measurement: Measurement) -> Array:
         table, _ = matrices.plain_numbers(contents)
     d, whole, columns = len(measurement.data), measurement.full_bins, measurement.columns
     if d not in table.shape and whole and columns is not None and len(whole) in table.shape:
-        table = checks.rows_of("directions", table, len(whole))[:, columns]
-    return checks.finite_rows("directions", table, d)
+        table = intake.rows_of("directions", table, len(whole))[:, columns]
+    return intake.finite_rows("directions", table, d)
 
 
 def estimate_files(

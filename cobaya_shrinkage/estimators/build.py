@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cobaya_shrinkage.estimators import checks
+from cobaya_shrinkage.estimators import intake
 from cobaya_shrinkage.estimators.contract import Request, Result
 from cobaya_shrinkage.estimators.guard import (
     guard,
@@ -52,7 +52,7 @@ def checked_target(name: str, target: Any, approximate: Any, n_bins: int) -> str
         return estimator.default_target
     if isinstance(target, str):
         return validation.choice("target", target, estimator.targets)
-    matrix = symmetric(checks.real_array("target", target), n_bins, "The `target`")
+    matrix = symmetric(intake.real_array("target", target), n_bins, "The `target`")
     cholesky(matrix, "The `target`")
     return matrix
 
@@ -83,11 +83,11 @@ def prepare(
         The columns' places in the whole vector, for a `mask` that the guard suggests.
     """
     bins, allow, name = given.bins, method.allow, method.estimator or DEFAULT_ESTIMATOR
-    rows = checks.checked_mocks(given.mocks, bins, ids)
+    rows = intake.checked_mocks(given.mocks, bins, ids)
     mocks, d = as_mocks(rows, method), rows.shape[1]
     target = checked_target(name, given.target, given.approximate, d)
     directions, fiducial = (
-        None if value is None else checks.finite_rows(key, value, d)
+        None if value is None else intake.finite_rows(key, value, d)
         for key, value in (("directions", given.directions), ("fiducial", given.fiducial))
     )
     found = [_ANALYTICAL_WARNING] if method.target == "analytical" else []
@@ -98,9 +98,9 @@ def prepare(
         found += guard(rows if role == "bootstrap" else mocks, ids, allow, bins, role)
         refuse_idle_bins(rows, bins, allow, method.n_regions or len(rows), places)
     if (approximate := given.approximate) is not None:
-        approximate = checks.rows_of("approximate_mocks", approximate, d)
+        approximate = intake.rows_of("approximate_mocks", approximate, d)
         try:
-            approximate = checks.checked_mocks(approximate, bins, approximate_ids)
+            approximate = intake.checked_mocks(approximate, bins, approximate_ids)
             if "approximate_mocks" in guarded:
                 more = guard(approximate, approximate_ids, allow, bins, "approximate_mocks")
                 found += [f"`approximate_mocks`: {line}" for line in more]
@@ -161,7 +161,7 @@ def build(
         fit.factor  # noqa: B018 - a singular estimate must fail here, not at its first use
     except NotPositiveDefiniteError as error:
         raise ValueError(
-            f"{error.what} is singular: {checks.column_name(error.column, request.bins)} is a "
+            f"{error.what} is singular: {intake.column_name(error.column, request.bins)} is a "
             "combination of the columns before it. Cut that bin (`mask`), or give mocks that are "
             "independent."
         ) from None

@@ -23,11 +23,11 @@ from cobaya_shrinkage import (
     mocks_needed,
 )
 from cobaya_shrinkage.analysis.analysis import analyse
-from cobaya_shrinkage.analysis.method import Method
 from cobaya_shrinkage.commands.compare.contest import loss
 from cobaya_shrinkage.commands.fit.residuals import save_figure
 from cobaya_shrinkage.commands.shared import budget, goodness
 from cobaya_shrinkage.commands.shared.refits import Recipe
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.models.protocol import Linearization
 

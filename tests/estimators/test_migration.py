@@ -8,8 +8,9 @@ from measurement.toy import COVARIANCE, DATA, FLAT, K, likelihood_file, save
 from numpy.testing import assert_array_equal
 
 from cobaya_shrinkage.analysis import inputs
-from cobaya_shrinkage.estimators import Estimate, migration
+from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.estimators.method import Method
+from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.measurement import MultipoleFiles, VectorFiles, load_multipoles, load_vector
 from cobaya_shrinkage.statistics import Bins
 

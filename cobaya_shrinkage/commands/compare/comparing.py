@@ -20,9 +20,9 @@ from cobaya_shrinkage.commands.shared.page import Findings
 from cobaya_shrinkage.commands.shared.refits import Trial, disjoint_sets, folds
 from cobaya_shrinkage.commands.shared.run import Run, RunInput, open_run, term
 from cobaya_shrinkage.estimators.build import build
-from cobaya_shrinkage.estimators.checks import checked_mocks
 from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.guard import guard
+from cobaya_shrinkage.estimators.intake import checked_mocks
 from cobaya_shrinkage.estimators.table import ESTIMATORS
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, TheoryError
 from cobaya_shrinkage.support import validation

@@ -11,10 +11,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from cobaya_shrinkage.estimators.checks import column_name
 from cobaya_shrinkage.estimators.guard.finding import LEVEL, listed
 from cobaya_shrinkage.estimators.guard.modes import side_by_side
 from cobaya_shrinkage.estimators.guard.rounding import epsilons, lattice_errors, rounding_errors
+from cobaya_shrinkage.estimators.intake import column_name
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array, IntArray
 from cobaya_shrinkage.support.linalg import cholesky, threads_for, whitener

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special
 
-from cobaya_shrinkage.estimators.checks import column_name
 from cobaya_shrinkage.estimators.guard.finding import TOO_WIDE, Finding, Names, listed
+from cobaya_shrinkage.estimators.intake import column_name
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.linalg import equal_rows

@@ -16,10 +16,6 @@ def column_name(column: int, bins: Bins | None) -> str:
     return f"column {column}" + ("" if bins is None else f" ({bins.label(column)})")
 
 
-def _mock_name(row: int, mock_ids: IntArray | None) -> str:
-    return f"the mock in row {row}" if mock_ids is None else f"mock {mock_ids[row]}"
-
-
 def real_array(name: str, values: Any) -> Array:
     """Return `values` as floats, without a copy where none is needed."""
     if np.ma.is_masked(values):
@@ -64,9 +60,9 @@ def checked_mocks(values: Any, bins: Bins | None, mock_ids: IntArray | None = No
         raise ValueError("One mock has no scatter. Give more, as the rows of `mocks`.")
     if not np.isfinite(mocks).all():
         row, column = np.argwhere(~np.isfinite(mocks))[0]
+        mock = f"the mock in row {row}" if mock_ids is None else f"mock {mock_ids[row]}"
         raise ValueError(
-            f"There is a {mocks[row, column]} in {_mock_name(row, mock_ids)}, at "
-            f"{column_name(column, bins)}. Mend that mock, leave it out (`exclude_mock_ids`), "
-            "or cut that bin."
+            f"There is a {mocks[row, column]} in {mock}, at {column_name(column, bins)}. Mend that "
+            "mock, leave it out (`exclude_mock_ids`), or cut that bin."
         )
     return mocks
