@@ -110,7 +110,8 @@ def test_best_fits_from_the_covariance_files(name, chi2, b, f, boss_folder):
         )
     )
     assert best.values == pytest.approx({"b": b, "f": f}, abs=2e-4)
-    assert best.samples[0].chi_squared == pytest.approx(chi2, abs=0.01)
+    (goodness,) = best.goodness.values()
+    assert goodness.chi_squared == pytest.approx(chi2, abs=0.01)
 
 
 def test_the_fine_window(boss_folder, real_data):
@@ -147,5 +148,6 @@ def test_missing_files_give_the_install_command(boss_folder, tmp_path):
 
 def test_one_loop_fits_the_data_to_k_of_a_fifth(boss_folder):
     best = fit(info_of("BossNgcZ1", path=str(boss_folder), kmin=0.02, kmax=0.2, estimator="sample"))
-    assert len(best.samples[0].model) == 36
-    assert best.samples[0].chi_squared == pytest.approx(31, abs=2.5)
+    (goodness,) = best.goodness.values()
+    assert len(goodness.directions) == 36
+    assert goodness.chi_squared == pytest.approx(31, abs=2.5)

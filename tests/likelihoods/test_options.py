@@ -292,4 +292,5 @@ def test_minimize_and_evaluate():
     sample = run(info | {"sampler": {"evaluate": {"override": expected.values}}})[1].products()[
         "sample"
     ]
-    assert sample["quadratic_form"][0] == pytest.approx(expected.samples[0].chi_squared)
+    (goodness,) = expected.goodness.values()
+    assert sample["quadratic_form"][0] == pytest.approx(goodness.chi_squared)
