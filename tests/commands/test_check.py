@@ -216,6 +216,23 @@ def test_a_jackknife_tests_neither_the_model_nor_gaussianity(tmp_path):
     assert "80 jackknife regions" in " ".join((tmp_path / "methods.tex").read_text().split())
 
 
+def test_a_bootstrap_counts_its_regions_and_is_not_itself_called_tested(tmp_path):
+    regions, rng = np.sqrt(60) * noise(60), np.random.default_rng(1)
+    resamples = regions[rng.integers(60, size=(500, 60))].mean(axis=1)
+    run = toy(tmp_path, resamples, data=regions.mean(axis=0), resampling="bootstrap", n_regions=60)
+    result = check(run, tmp_path, {"a": 1}, jobs=1)
+    found = result.numbers["toy"]
+    assert (passed(found)[:3], found["mocks_are_gaussian"]) == ([True, None, None], None)
+    assert (found["n_mocks"], len(found["pull_rows"])) == (60, 60)
+    assert "The bootstrap itself is not tested" in str(result)
+    assert "jackknife" not in str(result)
+    text = " ".join((tmp_path / "methods.tex").read_text().split())
+    assert "from 60 bootstrap regions" in text
+    assert "cannot show whether the bootstrap itself is right" in text
+    with pytest.raises(ValueError, match="a bootstrap holds only one"):
+        compare(run)
+
+
 @pytest.mark.parametrize(("model", "how"), [(Line, "linearised"), (Curved, "full fits")])
 def test_the_pulls_are_those_of_the_fit_command_without_that_mock(model, how, tmp_path):
     deviations = noise(40)

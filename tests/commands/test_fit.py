@@ -236,11 +236,9 @@ def test_the_mocks_mean_gives_the_true_growth_rate_by_default(boss_folder, tmp_p
     ).measurement
     table = [whole.bins.k[:40], *whole.mocks.mean(axis=0).reshape(2, 40), whole.bins.n_modes[:40]]
     np.savetxt(tmp_path / "mean.txt", np.transpose(table), header="k P0 P2 n_modes")
-    pulls = []
+    pulls, mean = [], {"data": str(tmp_path / "mean.txt"), "allow": ["mock_mean"]}
     for options in ({}, {"kmin": 0.02, "kmax": 0.2}, {"model": "kaiser"}):
-        best = fit(
-            info_of("BossNgcZ1", path=path, data=str(tmp_path / "mean.txt"), **options), jobs=1
-        )
+        best = fit(info_of("BossNgcZ1", path=path, **mean, **options), jobs=1)
         pulls.append((best.values["f"] - 0.723) / best.errors["f"])
     assert np.all(np.abs(pulls[:2]) < 1)
     assert pulls[2] == pytest.approx(-3.5, abs=0.2)

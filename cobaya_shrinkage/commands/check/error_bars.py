@@ -63,6 +63,8 @@ def _advice(subject: Subject, passed: bool | None, expected: Array, unscaled: st
             f"This tests the estimate against the {resampling}'s own scatter, which lacks the "
             "modes that are larger than a region."
         )
+    if resampling == "bootstrap":
+        yield "The bootstrap itself is not tested: Gaussian draws stand for its regions."
 
 
 def _in_words(found: Mapping[str, Measured], failed: Sequence[str]) -> str:

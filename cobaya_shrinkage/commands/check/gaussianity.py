@@ -99,7 +99,8 @@ def verdict(subject: Subject) -> Verdict:
     skewness, error = dict(zip(names, stats.skew(along), strict=True)), skewness_error(n)
     correlation, noise = neighbour_correlation(along)
     found = departures(mocks, every) if n >= _LEAST_TO_TEST else {}
-    guarded = inspect(mocks, subject.analysis.measurement.mock_ids)
+    measurement = subject.analysis.measurement
+    guarded = inspect(mocks, measurement.mock_ids, bins=measurement.bins)
     ties = [one.message for one in guarded if one.kind == "dependent_mocks" and one.stops]
     if abs(correlation) > max(_CORRELATION, stats.norm.isf(_CHANCE / 2) * noise):
         ties.append("Mocks with neighbouring numbers are correlated.")

@@ -75,8 +75,7 @@ class Subject:
         self.analysis, self.n_parameters = analysis, n_parameters
         self.term, self.fit, self.mapper = term, fit, mapper
         self.recipe, self.survey = Recipe.of(analysis), self.typical(analysis.estimate)
-        self.mocks = self.recipe.request.mocks
-        self.unit = "jackknife regions" if analysis.method.resampling else "mocks"
+        self.mocks, self.unit = self.recipe.request.mocks, analysis.method.rows_are
         mean = self.mocks.mean(axis=0)
         self.mean_fit = best = self.full_fit(mean, self.survey, GAUSSIAN)
         self.deviations, self.residual = self.mocks - mean, mean - best.vectors[0]

@@ -134,12 +134,13 @@ def compare(
     validation.integer("max_sets", max_sets, 1)
     opened = open_run(run, packages_path, jobs)
     with_mocks = opened.with_mocks("tell estimators apart")
-    if jackknives := [like for like in with_mocks if like.analysis.method.resampling]:
-        raise ValueError(
-            f"{jackknives[0]} has `resampling: jackknife`. `compare` scores estimators on whole "
-            "surveys that they have not seen, and a jackknife holds only one. Keep the default "
-            "estimator, and test it with `cobaya-shrinkage check`."
-        )
+    for like in with_mocks:
+        if kind := like.analysis.method.resampling:
+            raise ValueError(
+                f"{like} has `resampling: {kind}`. `compare` scores estimators on whole surveys "
+                f"that they have not seen, and a {kind} holds only one. Keep the default "
+                "estimator, and test it with `cobaya-shrinkage check`."
+            )
     if output is not None:
         mpi.from_root(claim)([Path(output, name) for name in ("report.html", "summary.csv")], force)
 
@@ -154,7 +155,7 @@ def compare(
         if sizes and (pool := like.with_every_mock()) is not like.measurement:
             # Start-up saw only the run's own mocks. No subset of a sound pool needs a guard.
             request = replace(request, mocks=checked_mocks(pool.mocks, pool.bins, pool.mock_ids))
-            found = guard(request.mocks, pool.mock_ids, like.analysis.method.allow)
+            found = guard(request.mocks, pool.mock_ids, like.analysis.method.allow, pool.bins)
             notes += [f"{like}, among all its mocks: {line}" for line in found]
         with threadpool_limits(1, "blas"):
             contest = mpi.share(_contest(opened, like, request, [*names]))
