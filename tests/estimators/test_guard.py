@@ -164,6 +164,8 @@ def test_an_exact_repeat_can_be_allowed():
     mocks[17] = mocks[3]
     assert re.match(r"stop: .*row 17 repeats.*allow: \[dependent_mocks\]", said(mocks))
     assert said(mocks, allow="dependent_mocks") == ""
+    mocks[20] = mocks[5]
+    assert re.match(r"stop: .*identical: .*\(3, 17\), \(5, 20\)", said(mocks))
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
@@ -265,6 +267,16 @@ def test_each_fixed_sum_stops_with_a_cut_that_mends_it(n, style):
     kept = cut_of(said(mocks))
     assert len(kept) == mocks.shape[1] - 2
     assert said(mocks[:, kept]) == ""
+
+
+@pytest.mark.parametrize("n", [3, 6])
+def test_a_repeat_in_every_digit_stops_the_fewest_mocks(n):
+    mocks = written(5 + noise(n), ".2f")
+    assert cut_of(said(np.column_stack([mocks, mocks[:, 4]]))) == list(range(18))
+
+
+def test_a_few_histograms_of_counts_with_a_fixed_total_stop():
+    assert len(cut_of(said(np.random.default_rng(0).multinomial(3000, [1 / 40] * 40, 6)))) == 39
 
 
 def test_bins_that_are_only_strongly_correlated_run():

@@ -45,7 +45,7 @@ class Names:
 
     def of(self, places: Sequence[int] | IntArray) -> tuple[int, ...]:
         """Return the numbers of some of these mocks, in order."""
-        return tuple(sorted(self.numbers[places].tolist()))
+        return tuple(sorted(self.numbers[list(places)].tolist()))
 
     def one(self, place: int) -> str:
         """Name a mock."""

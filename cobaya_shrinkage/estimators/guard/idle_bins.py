@@ -22,7 +22,7 @@ from cobaya_shrinkage.support.linalg import cholesky, threads_for, whitener
 # A bin is nearly always empty if at most this share of the mocks, and fewer than this many, differ.
 _RARE, _ENOUGH_EVENTS = 0.1, 10
 # Sound bins may well predict each other to this share of their scatter, but never to the second.
-_CORRELATED, _EXACT = 0.1, 1e-5
+_CORRELATED, _EXACT = 0.1, 3e-4
 # A relation holds in every mock, so it is sought in this many, and then tested on all.
 _SEARCHED = 12
 _RIDGE = 1e-11
@@ -91,7 +91,10 @@ def _repeats(columns: _Columns) -> Iterator[_Idle]:
     residuals = np.std(one - np.sign(np.sum(one * other, axis=0)) * other, axis=0) / np.sqrt(2)
     errors = np.hypot(*(columns.errors[:, at] / sigma[at] for at in (first, second))) / np.sqrt(2)
     same_units = np.abs(sigma[first] / sigma[second] - 1) < 2 * residuals + 1e-12
-    for pair in np.flatnonzero(columns.holds(residuals, errors, n - 2 + same_units)):
+    # Few other columns could match one in every digit, so that takes less evidence.
+    equal = (columns.values[:, first] == columns.values[:, second]).all(axis=0)
+    equal &= (np.sqrt(np.e) * errors[1]) ** n * len(sigma) < 10 * LEVEL
+    for pair in np.flatnonzero(equal | columns.holds(residuals, errors, n - 2 + same_units)):
         yield second[pair], "{} repeats {}", (second[pair], first[pair])
 
 
@@ -113,7 +116,9 @@ def _fixed_sums(columns: _Columns) -> Iterator[_Idle]:
         scatter = np.linalg.norm(sigma[start:stop])
         residual = columns.deviations[:, start:stop].sum(axis=1).std() / scatter
         if residual < limit:
-            errors = np.linalg.norm(columns.errors[:, start:stop], axis=1) / scatter
+            # Rounding errors add up, but a sum of counts is no coarser than one count.
+            rounding, coarseness = columns.errors[:, start:stop] / scatter
+            errors = np.array([np.linalg.norm(rounding), np.median(coarseness)])
             if columns.holds(residual, errors, n - 1):
                 # Without a bin that hardly varies, the sum of the others would still be fixed.
                 widest = start + int(np.argmax(sigma[start:stop]))
@@ -138,7 +143,7 @@ def _combinations(columns: _Columns, rank: int) -> Iterator[_Idle]:
     residuals = np.sqrt(left * n / dof[suspects])
     errors = np.sqrt((columns.errors[:, :d] / sigma) ** 2 @ squares.T)
     # The bins of a smooth statistic nearly explain each other, so only rounding itself counts.
-    is_rounding = residuals < np.maximum(2 * errors[0], _EXACT / 10)
+    is_rounding = residuals < np.maximum(2 * errors[0], 1e-6)
     for column in suspects[is_rounding & columns.holds(residuals, errors, dof[suspects])]:
         yield column, "{} is a combination of other columns", (column,)
 

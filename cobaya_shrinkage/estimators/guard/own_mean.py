@@ -29,7 +29,7 @@ def refuse_own_mean(mocks: Array, data: Array) -> None:
         raise ValueError(
             f"The data are the mean of these {n} mocks: their squared distance from it is "
             f"{share / n:.1g} of a mock's, where even the truth would lie at 1/{n}. If the mocks "
-            "are leave-one-out measurements of the data, set `resampling: jackknife`: without it, "
-            f"the errors are {(n - 1) / n**0.5:.1f} times too small. If you fit the mocks' mean on "
-            "purpose, go on with `allow: [mock_mean]`."
+            "are resamples of the data, say so with `resampling: jackknife` (or `bootstrap`): as "
+            f"plain mocks, a jackknife gives errors {(n - 1) / n**0.5:.1f} times too small. If you "
+            "fit the mocks' mean on purpose, go on with `allow: [mock_mean]`."
         )
