@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from cobaya import mpi
+from cobaya.likelihood import Likelihood
 from cobaya.theory import Provider
 from cobaya.typing import empty_dict
 
@@ -74,11 +75,6 @@ class ShrinkageLikelihood(Component):
             defaults["estimator"] = None
         return super().get_modified_defaults(defaults, input_options)
 
-    def _option_names(self) -> list[str]:
-        """Return the names of the options; a subclass adds those of its files and its model."""
-        names = [field.name for field in fields(Method)]
-        return [*names, "model", "marginalize", "linear_priors", "param_suffix"]
-
     @classmethod
     def _read(
         cls, options: Mapping[str, Any], packages_path: str | None
@@ -121,7 +117,8 @@ class ShrinkageLikelihood(Component):
 
     def initialize(self) -> None:
         """Check the options and read the files, on one MPI rank for all."""
-        self._options = {name: getattr(self, name) for name in self._option_names()}
+        cobayas = Likelihood.get_defaults()
+        self._options = {k: getattr(self, k) for k in self._own_defaults() if k not in cobayas}
         self._resolved = {}
         self._suffix = self._options["param_suffix"] or ""
         with reported(self.log):

@@ -1,6 +1,6 @@
 """Galaxy tables whose cosmology comes from the run's Boltzmann code, or from its emulator."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +11,7 @@ from cobaya_shrinkage.likelihoods import spectrum
 from cobaya_shrinkage.models.cosmology import Distances
 from cobaya_shrinkage.models.galaxies import GalaxyModel
 from cobaya_shrinkage.models.protocol import Params
-from cobaya_shrinkage.models.source import Source, Tables
-from cobaya_shrinkage.support import validation
+from cobaya_shrinkage.models.source import Tables
 from cobaya_shrinkage.support.arrays import Array
 
 GROWTH = ("f", "sigma8", "qpar", "qper")
@@ -96,63 +95,3 @@ class ExactTables(TableTheory, HelperTheory):
             for name, (multipoles, growth) in solved.items()
         }
         return True
-
-
-class _TheorySource(Source):
-    cheap = False
-
-    def __init__(self, name: str, theory: TableTheory, note: str) -> None:
-        self._name, self._theory = name, theory
-        self.requirements, self.notes = {theory.get_name(): {}}, (note,)
-
-    def tables(self, params: Params) -> Tables:
-        return self._theory.current_state["tables"][self._name]
-
-
-def check_theories(theories: Collection[Theory], power_spectrum: str | None) -> None:
-    """Refuse a Boltzmann code that is wanted but missing, or present but left out by accident."""
-    present = spectrum.supplier(theories) is not None
-    if power_spectrum == "boltzmann" and not present:
-        raise ValueError(
-            "`power_spectrum: boltzmann` needs a Boltzmann code in the `theory:` block, such as "
-            "`camb` or `cobaya_shrinkage.Emulator`. Add one, or fix the cosmology with "
-            "`power_spectrum: eisenstein_hu`."
-        )
-    if power_spectrum is None and present:
-        raise ValueError(
-            "This run has a Boltzmann code, so `power_spectrum` must be chosen: `boltzmann` to "
-            "constrain the run's cosmology, or `eisenstein_hu` to fit at a fixed Planck 2015 "
-            "cosmology, which constrains none."
-        )
-
-
-def source(
-    name: str,
-    galaxies: GalaxyModel,
-    z: float,
-    fiducial: Distances,
-    suffix: str,
-    theories: Collection[Theory],
-    field: str = "delta_nonu",
-) -> Source:
-    """Return the source of the likelihood `name`: the run's emulator, or else the exact code."""
-    validation.choice("matter_field", field, spectrum.FIELDS)
-    wish, helpers = Request(galaxies, z, fiducial, field, "f" + suffix), {}
-    servers = [
-        theory
-        for theory in theories
-        if isinstance(theory, TableTheory)
-        and (not isinstance(theory, ExactTables) or theory.identity == wish.identity)
-    ]
-    if not servers:
-        code = spectrum.supplier(theories)
-        assert code is not None
-        spectrum.check_field(code, z, field)
-        servers = [ExactTables(f"{name}.tables", wish, code)]
-        helpers = {servers[0].get_name(): servers[0]}
-    servers[0].requests[name] = wish
-    found = _TheorySource(
-        name, servers[0], f"Galaxies trace the theory's `{field}`: {spectrum.FIELDS[field]}."
-    )
-    found.helpers = helpers
-    return found

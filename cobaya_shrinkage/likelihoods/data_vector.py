@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,6 @@ class DataVector(ShrinkageLikelihood):
     `model_vector(self, **params)` instead. Either gives the whole vector before the cuts, or a
     pair of that and a dictionary of linear templates to marginalise.
     """
-
-    def _option_names(self) -> list[str]:
-        return [*super()._option_names(), *(field.name for field in fields(VectorFiles))]
 
     @classmethod
     def _read(

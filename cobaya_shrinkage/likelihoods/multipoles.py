@@ -1,7 +1,7 @@
 """The likelihood of power-spectrum multipoles."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from cobaya_shrinkage.analysis.inputs import load_inputs
 from cobaya_shrinkage.analysis.misfit import misfit
 from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.estimators.result import Estimate
-from cobaya_shrinkage.likelihoods import boltzmann, internals, points, sources
+from cobaya_shrinkage.likelihoods import internals, points, sources
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, method_of
 from cobaya_shrinkage.likelihoods.parameters import default_parameters, follow_narrowed_priors
 from cobaya_shrinkage.likelihoods.reporting import reported
@@ -76,11 +76,6 @@ class Multipoles(ShrinkageLikelihood):
         defaults["params"] = parameters | (defaults.get("params") or {})
         return defaults
 
-    def _option_names(self) -> list[str]:
-        files = [field.name for field in fields(MultipoleFiles)]
-        cosmology = [field.name for field in fields(ModelChoice)]
-        return [*super()._option_names(), *files, *cosmology, "box_size"]
-
     @classmethod
     def _preset(
         cls, options: Mapping[str, Any], packages_path: str | None
@@ -131,28 +126,25 @@ class Multipoles(ShrinkageLikelihood):
 
         run = internals.model_being_built()
         theories = () if run is None else run.theory.values()
-        boltzmann.check_theories(theories, choice.power_spectrum)
+        sources.check_theories(theories, choice.power_spectrum)
         self._resolve(choice.defaults(self._fiducial_cosmology, self._fiducial_omegam))
         self._resolve({"bao": bool(self.measurement.bao)})
         choice = ModelChoice.of(self._options)
-        self._facts = _sample(self._options, self.measurement, self._export)
-        galaxies = galaxy_model(window, self._facts)
+        choice.check_redshift(z)
+        sample = _sample(self._options, self.measurement, self._export)
+        galaxies = galaxy_model(window, sample)
         self._say([*choice.describe(z), *galaxies.notes], choice.cautions(self._options["bao"]))
         if self.model == "kaiser" and not self._synthetic:
             self._say((), [_KAISER_BIAS])
         if galaxies.linear:
-            self._settle_noise(self._facts.shot_noise)
+            self._settle_noise(sample.shot_noise)
 
-        distances = choice.distances(z)
         spectrum = mpi.from_root(choice.spectrum)(z, self._options["path"])
         if choice.spectrum_file:
             hashes = {**self.measurement.hashes, "power_spectrum": spectrum.key}
             self.measurement = replace(self.measurement, hashes=hashes)
             self._say([f"That spectrum has σ8 = {spectrum.sigma8:.4f}, taken as at z = {z:g}."])
-        source = sources.choose(
-            self, theories, choice, galaxies, z, distances, self._suffix, spectrum
-        )
-        self._say(source.notes)
+        source = sources.choose(self, theories, choice, galaxies, z, self._suffix, spectrum)
         if source.helpers:  # A resume by prefix hands these back with the helper's share.
             self.input_params = self.output_params = unset_params
         self._needs = dict(source.requirements)
@@ -240,8 +232,7 @@ class Multipoles(ShrinkageLikelihood):
             with reported(self.log):
                 for other in provider.model.likelihood.values():
                     self._refuse_twin(other)
-                defaults = default_parameters(self._options, lambda: self._facts)
-                follow_narrowed_priors(provider.model, defaults)
+                follow_narrowed_priors(provider.model, self.params)
                 self.predictor.source.connect(provider)
         super().initialize_with_provider(provider)
 

@@ -52,9 +52,10 @@ def default_parameters(
 
 
 def follow_narrowed_priors(model: Model, defaults: Mapping[str, Any]) -> None:
-    """Start from the prior where the user's own prior excludes one of our default `ref`."""
-    refs = {name: entry["ref"] for name, entry in defaults.items()}
+    """Start from the prior where the user's own prior excludes the `ref` in the `defaults`."""
     infos = model.parameterization.sampled_params_info()
     for (name, info), pdf in zip(infos.items(), model.prior.pdf, strict=True):
-        if name in refs and info.get("ref") == refs[name] and not pdf.pdf(refs[name]["loc"]):
+        ref, default = info.get("ref"), defaults.get(name)
+        is_default = isinstance(default, dict) and default.get("ref") == ref
+        if is_default and isinstance(ref, dict) and "loc" in ref and not pdf.pdf(ref["loc"]):
             model.prior.set_reference({name: None})

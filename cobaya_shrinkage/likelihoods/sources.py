@@ -19,8 +19,56 @@ from cobaya_shrinkage.models.protocol import Linearization, Params
 from cobaya_shrinkage.models.source import GalaxyPrediction, Source, Tables
 from cobaya_shrinkage.models.spectra import FixedSpectrum
 from cobaya_shrinkage.models.template import TEMPLATES, TemplateSource
-from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
+
+
+def check_theories(theories: Collection[Theory], power_spectrum: str | None) -> None:
+    """Refuse a Boltzmann code that is wanted but missing, or present but left out by accident."""
+    code = spectrum.supplier(theories)
+    if power_spectrum == "boltzmann" and code is None:
+        raise ValueError(
+            "`power_spectrum: boltzmann` needs a Boltzmann code in the `theory:` block, such as "
+            "`camb` or `cobaya_shrinkage.Emulator`. Add one, or fix the cosmology with "
+            "`power_spectrum: eisenstein_hu`."
+        )
+    if power_spectrum is None and code is not None:
+        raise ValueError(
+            "This run has a Boltzmann code, so `power_spectrum` must be chosen: `boltzmann` to "
+            "constrain the run's cosmology, or `fiducial` or `eisenstein_hu` to fit at a fixed "
+            "one, which constrains none."
+        )
+
+
+class _Varying(Source):
+    """The tables of the likelihood `name`, from the run's emulator or else the exact `code`."""
+
+    cheap = False
+
+    def __init__(
+        self, name: str, wish: boltzmann.Request, code: Theory, theories: Collection[Theory]
+    ) -> None:
+        if set(wish.galaxies.slow) - {"f"}:
+            raise ValueError(
+                "A varying cosmology gives only f to the tables, and this model needs "
+                f"{', '.join(wish.galaxies.slow)}. Fix the cosmology, or use a `template`."
+            )
+        servers = [
+            theory
+            for theory in theories
+            if isinstance(theory, boltzmann.TableTheory)
+            and (not isinstance(theory, boltzmann.ExactTables) or theory.identity == wish.identity)
+        ]
+        if not servers:
+            spectrum.check_field(code, wish.z, wish.field)
+            servers = [boltzmann.ExactTables(f"{name}.tables", wish, code)]
+            self.helpers = {servers[0].get_name(): servers[0]}
+        self._name, self._theory = name, servers[0]
+        self._theory.requests[name] = wish
+        self.requirements = {self._theory.get_name(): {}}
+
+    def tables(self, params: Params) -> Tables:
+        """Return what that theory has just worked out."""
+        return self._theory.current_state["tables"][self._name]
 
 
 class _TheoryTemplate(Source):
@@ -31,13 +79,10 @@ class _TheoryTemplate(Source):
         like: Theory,
         choice: ModelChoice,
         z: float,
-        theories: Collection[Theory],
+        code: Theory,
         build: Callable[[FixedSpectrum], Source],
     ) -> None:
-        self._like, self._z, self._build = like, z, build
-        self._field = validation.choice("matter_field", choice.matter_field, spectrum.FIELDS)
-        code = spectrum.supplier(theories)
-        assert code is not None
+        self._like, self._z, self._field, self._build = like, z, choice.matter_field, build
         spectrum.check_field(code, z, self._field)
         self.requirements = spectrum.requirements(code, z, 8.0, self._field)
         self.parameters = TEMPLATES[str(choice.template)]
@@ -102,25 +147,20 @@ def choose(
     choice: ModelChoice,
     galaxies: GalaxyModel,
     z: float,
-    fiducial: Distances | None,
     suffix: str,
     fixed: FixedSpectrum | None,
 ) -> Source:
     """Return the source that the options call for; `fixed` is the spectrum, if no theory's."""
-    if choice.varies:
-        assert fiducial is not None
-        if set(galaxies.slow) - {"f"}:
-            raise ValueError(
-                f"A varying cosmology gives only f to the tables, and `{choice.model}` needs "
-                f"{', '.join(galaxies.slow)}. Fix the cosmology, or use a `template`."
-            )
-        name, field = like.get_name(), choice.matter_field
-        return boltzmann.source(name, galaxies, z, fiducial, suffix, theories, field)
+    fiducial, code = choice.distances(z), spectrum.supplier(theories)
     kind = FixedSource if choice.template is None else partial(TemplateSource, choice.template)
     build = partial(kind, galaxies, fiducial=fiducial, suffix=suffix)
-    if fixed is None:
-        return _TheoryTemplate(like, choice, z, theories, build)
-    return mpi.from_root(lambda: build(fixed))()
+    if fixed is not None:
+        return mpi.from_root(lambda: build(fixed))()
+    if not choice.varies:
+        return _TheoryTemplate(like, choice, z, code, build)
+    assert fiducial is not None
+    wish = boltzmann.Request(galaxies, z, fiducial, choice.matter_field, "f" + suffix)
+    return _Varying(like.get_name(), wish, code, theories)
 
 
 def stand_in(predictor: GalaxyPrediction, measurement: Measurement) -> Linearization:

@@ -8,10 +8,8 @@ import numpy as np
 from cobaya.theory import Provider, Theory
 from numpy.polynomial import polynomial
 
-from cobaya_shrinkage.models.cosmology import SIGMA8_K, Cosmology, Distances, sigma8_squared
+from cobaya_shrinkage.models.cosmology import FIELDS, SIGMA8_K, Cosmology, Distances, sigma8_squared
 from cobaya_shrinkage.support.arrays import Array
-
-FIELDS = {"delta_nonu": "baryons and cold dark matter", "delta_tot": "all matter"}
 
 # Cobaya pools the redshifts of all components, and CAMB fails on two that nearly agree. So ours
 # lie on one lattice in ln(1 + z), which all samples share and no round number comes near.

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from cobaya_shrinkage.models.cosmology import Distances
+from cobaya_shrinkage.models.cosmology import FIELDS, Distances
 from cobaya_shrinkage.models.fiducial import EXAMPLE, checked_cosmology
 from cobaya_shrinkage.models.galaxies import TRACERS, GalaxyModel, Parameter
 from cobaya_shrinkage.models.kaiser import Kaiser, PhysicalKaiser
@@ -67,6 +67,7 @@ class ModelChoice:
             self._refuse(["tracer"], "Only `one_loop` under `prior_basis: physical` has a tracer")
         if self.model != "one_loop":
             self._refuse(["noise_scale"], "Only `one_loop` has noise terms")
+        validation.choice("matter_field", self.matter_field, FIELDS)
         if self.power_spectrum != "boltzmann":
             self._refuse(["matter_field"], "Only `power_spectrum: boltzmann` has several fields")
         if self.power_spectrum not in (None, "fiducial"):
@@ -87,6 +88,15 @@ class ModelChoice:
         for item in fields(self):
             if item.name in names and getattr(self, item.name) != item.default:
                 raise ValueError(f"{reason}. Unset `{item.name}`.")
+
+    def check_redshift(self, z: float) -> None:
+        """Refuse a redshift at which a code cannot give the distances or the spectrum it must."""
+        needed = self.power_spectrum in ("fiducial", "boltzmann")
+        if (needed or any(getattr(self, name) for name in _FIDUCIALS)) and not 0 < z <= _LARGEST_Z:
+            raise ValueError(
+                f"The theory cannot give distances and a spectrum at `z: {z:g}`. Give the sample's "
+                f"redshift, above 0 and at most {_LARGEST_Z:g}."
+            )
 
     def defaults(self, cosmology: Mapping[str, Any] | None, omegam: float | None) -> dict[str, Any]:
         """Return what the options stand for if they are null. A preset states the arguments."""
@@ -142,13 +152,6 @@ class ModelChoice:
     def distances(self, z: float) -> Distances | None:
         """Return the distances that the measurement assumed, where they are given or needed."""
         omegam, transverse, hubble = self.fiducial_omegam, self.fiducial_dm, self.fiducial_hubble
-        if not (omegam or transverse or hubble or self.power_spectrum in ("fiducial", "boltzmann")):
-            return None
-        if not 0 < z <= _LARGEST_Z:
-            raise ValueError(
-                f"The theory cannot give distances and a spectrum at `z: {z:g}`. Give the sample's "
-                f"redshift, above 0 and at most {_LARGEST_Z:g}."
-            )
         if transverse is None and hubble is None and (omegam or not self.varies):
             return Distances.flat(omegam, z) if omegam else None
         if transverse is None or hubble is None:
@@ -188,6 +191,9 @@ class ModelChoice:
             "boltzmann": "the theory's spectrum",
         }.get(str(self.power_spectrum), f"the spectrum in {self.spectrum_file}")
         lines = [f"Model: {self.model} at z = {z:g}, on {spectrum}."]
+        if self.power_spectrum == "boltzmann":
+            field = self.matter_field
+            lines.append(f"Galaxies trace the theory's `{field}`: {FIELDS[field]}.")
         if self.prior_basis == "physical":
             tracer = f", for `tracer: {self.tracer}`" if self.tracer else ""
             lines.append(f"The parameters are those of the physical basis{tracer}.")

@@ -10,6 +10,8 @@ from numpy.polynomial import legendre
 from cobaya_shrinkage.support.arrays import Array
 
 SPEED_OF_LIGHT = 299792.458  # km/s
+# The fields whose spectrum galaxies may trace, by Cobaya's names.
+FIELDS = {"delta_nonu": "baryons and cold dark matter", "delta_tot": "all matter"}
 
 
 @dataclass(frozen=True)

@@ -49,8 +49,6 @@ class Source(ABC):
         Whether start-up can afford to evaluate it many times.
     steady : bool
         Whether one basis serves all steps.
-    notes : tuple of str
-        For the log.
     """
 
     requirements: Mapping[str, Any] = {}
@@ -58,7 +56,6 @@ class Source(ABC):
     parameters: Mapping[str, Parameter] = {}
     cheap = True
     steady = False
-    notes: tuple[str, ...] = ()
 
     def connect(self, provider: Any) -> None:  # noqa: B027
         """Take the run's provider of theory results, before the first step."""
