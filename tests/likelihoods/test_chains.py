@@ -112,8 +112,10 @@ def test_a_resume_with_another_estimate_or_target_is_refused(tmp_path):
         run(info, resume=True)
 
 
-def test_a_chain_keeps_the_defaults_that_it_resolved(tmp_path, monkeypatch):
-    info = info_of("Demo", template="standard", estimator="sample")
+@pytest.mark.parametrize("kind", ["class", "external"])
+def test_a_chain_keeps_the_defaults_that_it_resolved(kind, tmp_path, monkeypatch):
+    options = {kind: Demo if kind == "external" else "cobaya_shrinkage.Demo"}
+    info = {"likelihood": {"Demo": options | {"template": "standard", "estimator": "sample"}}}
     info |= {"sampler": {"mcmc": {"max_samples": 5}}, "output": str(tmp_path / "chain")}
     point = [2, 0.7, 1, 1]
     before = loglike(run(info)[1].model, point)
@@ -123,7 +125,11 @@ def test_a_chain_keeps_the_defaults_that_it_resolved(tmp_path, monkeypatch):
     assert abs(loglike(get_model({"likelihood": info["likelihood"]}), point) - before) > 1
     assert loglike(run(info, resume=True)[1].model, point) == before
     (tmp_path / "chain.Demo.estimate.npz").unlink()
-    assert loglike(run(info, resume=True)[1].model, point) == before
+    if kind == "class":
+        assert loglike(run(info, resume=True)[1].model, point) == before
+    else:  # It has no fingerprint either, so only its rows can tell.
+        with pytest.raises(LoggedError, match="a row of this chain has ln L"):
+            run(info, resume=True)
 
 
 def test_a_killed_run_resumes_from_the_command_line(tmp_path):
