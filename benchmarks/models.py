@@ -188,7 +188,9 @@ def quasars(folder, scratch):
     mean, noise = wide.mocks.mean(axis=0), 47000
     growth = (np.tile(mean[:18], 2) + noise) / (np.tile(mean[:18], 2) + wide.bins.shot_noise)
     mocks = mean + (wide.mocks - mean) * growth / 30**0.5
-    model = get_model(own_files(scratch, wide, mean, mocks, allow=["misfit"], **REFERENCE))
+    model = get_model(
+        own_files(scratch, wide, mean, mocks, allow=["misfit", "mock_mean"], **REFERENCE)
+    )
     (like,) = model.likelihood.values()
     vector, _, _, constant, _ = like.prediction({"b": 2, "f": 0.75, "b2": 0, "bs": 0})
     print(f"Shot noise fitted to the scatter: {like.priors['sn0'].scale:g}")

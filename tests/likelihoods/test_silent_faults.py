@@ -49,7 +49,7 @@ def test_noise_priors_follow_a_quasar_like_shot_noise(stated, demo, tmp_path):
     truth = {"b": 2.0, "f": 0.75, "b2": 0, "bs": 0}
     options = survey(tmp_path, demo, mocks.mean(axis=0), mocks, shot_noise=stated)
     vector, _, _, constant, _ = only(
-        model_of("Multipoles", allow=["misfit"], **options)
+        model_of("Multipoles", allow=["misfit", "mock_mean"], **options)
     ).prediction(truth)
     fits = []
     for sn0 in (0, 47000 / 5):
@@ -74,9 +74,9 @@ def test_an_export_keeps_the_shot_noise_that_was_fitted(demo, tmp_path):
 def test_a_hopeless_fit_stops(fault, demo, tmp_path):
     data, mocks = demo.measurement.data, demo.measurement.mocks
     if fault == "another order":
-        mocks = data + (mocks - mocks.mean(axis=0))[:, ::-1]
+        mocks = data + (mocks - mocks[:100].mean(axis=0))[:, ::-1]
     elif fault == "too small":
-        mocks = data + (mocks - mocks.mean(axis=0)) / 24**0.5
+        mocks = data + (mocks - mocks[:100].mean(axis=0)) / 24**0.5
     else:
         data, mocks = data / 0.6774**3, mocks / 0.6774**3
     options = survey(tmp_path, demo, data, mocks)
