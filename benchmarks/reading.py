@@ -22,15 +22,14 @@ from unittest import mock
 import numpy as np
 
 from cobaya_shrinkage.datasets import boss
+from cobaya_shrinkage.formats.contents import Said
+from cobaya_shrinkage.formats.disk import File
 from cobaya_shrinkage.measurement import (
     MultipoleFiles,
     VectorFiles,
-    load_multipoles,
-    load_vector,
+    load,
 )
-from cobaya_shrinkage.readers.contents import Said
-from cobaya_shrinkage.readers.files import File
-from cobaya_shrinkage.readers.mocks import read_set
+from cobaya_shrinkage.measurement.sets import read_set
 from cobaya_shrinkage.support.arrays import Array
 
 ELLS = (0, 2, 4)
@@ -63,11 +62,11 @@ def _time_boss(step: str, folder: str) -> float:
                         np.loadtxt(archive.extractfile(entry), skiprows=31)  # type: ignore[arg-type]
 
     def ours() -> None:
-        read_set([File(path) for path in paths], Said(), listed=True, size=None)
+        read_set([File(path) for path in paths], Said(), listed=True)
 
     def everything() -> None:
         options, _ = boss.preset("NGC_z1", folder, {"ells": [0, 2], "kmin": 0.01, "kmax": 0.1})
-        load_multipoles(MultipoleFiles(**options))
+        load(MultipoleFiles(**options))
 
     return seconds({"plain": plain, "ours": ours, "everything": everything}[step])
 
@@ -76,7 +75,7 @@ def boss_mocks(folder: str | Path, rounds: int = 3) -> dict[str, float]:
     """Time the 2048 mocks of BOSS NGC z1 against `numpy.loadtxt` on each member.
 
     Each time is the best of `rounds`, and is taken in a new process, so that it includes the
-    libraries that a reader imports. ``repeat_all_files_s`` is the whole of `load_multipoles`.
+    libraries that a reader imports. ``repeat_all_files_s`` is the whole of `load`.
     """
 
     def run(step: str) -> float:
@@ -185,13 +184,13 @@ def _loader(reader: str, folder: Path, n: int, d: int) -> Callable[[], object]:
     options["data"].write_bytes(_table(k, data))
     if reader == "sacc":
         _sacc(folder / "data.fits", k, data)
-        return lambda: load_vector(VectorFiles(data=folder / "data.fits", covariance_n_mocks=n))
+        return lambda: load(VectorFiles(data=folder / "data.fits", covariance_n_mocks=n))
     if reader == "text covariance":
         np.savetxt(folder / "covariance.txt", np.eye(d) + 0.1)
         options |= {"covariance": folder / "covariance.txt", "covariance_n_mocks": n}
     else:
         options["mocks"] = _write_mocks(reader, folder, k, np.array(mocks))
-    return lambda: load_multipoles(MultipoleFiles(**options))
+    return lambda: load(MultipoleFiles(**options))
 
 
 def _measure(reader: str, n: int, d: int) -> dict[str, Any]:

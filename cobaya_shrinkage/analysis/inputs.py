@@ -1,7 +1,7 @@
 """From file options to a measurement, setting aside an export that stands in for the mocks."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.stored import is_stored
 from cobaya_shrinkage.estimators.stored_bins import places
-from cobaya_shrinkage.measurement.measurement import Measurement
+from cobaya_shrinkage.measurement import Measurement, load
 from cobaya_shrinkage.measurement.options import MOCK_SELECTION
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import IntArray
@@ -60,9 +60,9 @@ def on_bins(export: Estimate, bins: Bins, name: str, columns: IntArray | None = 
 
 
 def load_inputs(
-    options: Mapping[str, Any], method: Method, files: type, load: Callable[..., Measurement]
+    options: Mapping[str, Any], method: Method, files: type
 ) -> tuple[Measurement, Estimate | None]:
-    """Return the measurement that `load` reads from the `files` options, and any export on it.
+    """Return the measurement in the `files` options, and any export on it.
 
     The measurement's hashes also cover the export, and the target where it is a name.
     """

@@ -8,20 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from cobaya_shrinkage import __version__
+from cobaya_shrinkage._version import __version__
 from cobaya_shrinkage.analysis.analysis import Analysis
 from cobaya_shrinkage.estimators import stored
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.stored import as_json
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR
+from cobaya_shrinkage.formats import hdf5, lsstypes, sacc, text
 from cobaya_shrinkage.measurement.measurement import Measurement
-from cobaya_shrinkage.readers import hdf5
-from cobaya_shrinkage.readers import sacc as sacc_reader
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
-from cobaya_shrinkage.support.files import write_whole
-from cobaya_shrinkage.writers import bare, lsstypes, sacc
+from cobaya_shrinkage.support.files import replacing
 
 MATRICES = ("covariance", "precision")
 _FITS, _HDF5 = (".fits", ".fit", ".sacc"), (".h5", ".hdf5", ".hdf")
@@ -105,11 +103,14 @@ class Delivery:
         matrix = fit.precision if self.matrix == "precision" else fit.corrected_covariance
         if self.is_data_file:
             self._write_into(fit.origin["options"], measurement, matrix, as_json(about))
+        elif self.path.suffix.lower() == ".npy":
+            with replacing(self.path) as draft, draft.open("wb") as file:
+                np.save(file, matrix)
         else:
-            kind, text = str(self.matrix), self.path.suffix.lower() != ".npy"
             notes = [as_json(about), "Use it in a plain Gaussian, with no Hartlap or other factor."]
             notes.append(f"The order is {_order(measurement.bins)}.")
-            write_whole(self.path, lambda draft: bare.write(draft, matrix, kind, notes, text=text))
+            with replacing(self.path) as draft:
+                text.write(draft, matrix, str(self.matrix), notes)
         if fit.estimator == DEFAULT_ESTIMATOR or fit.noise == "none":
             return []
         return [
@@ -121,7 +122,7 @@ class Delivery:
     def _write_into(
         self, options: Mapping[str, Any], measurement: Measurement, covariance: Array, mark: str
     ) -> None:
-        source, kind = self.source(options)
+        source, is_sacc = self.source(options)
         if measurement.columns is None:
             raise ValueError(
                 f"The bins were joined, so they are no longer those of {source}. Leave out "
@@ -129,20 +130,16 @@ class Delivery:
             )
         order = np.argsort(measurement.columns)
         content = measurement.columns[order], covariance[np.ix_(order, order)], mark
-        fits = kind == "fits", self.path.suffix.lower() in _FITS
-
-        def write(draft: Path) -> None:
+        with replacing(self.path) as draft:
             try:
-                if kind == "lsstypes":
-                    return lsstypes.write(draft, source, *content)
-                return sacc.write(draft, source, *content, fits)
+                if is_sacc:
+                    return sacc.write(draft, source, *content, self.path.suffix.lower() in _FITS)
+                return lsstypes.write(draft, source, *content)
             except ValueError as error:
                 raise ValueError(f"{source} cannot be written again: {error}") from None
 
-        write_whole(self.path, write)
-
-    def source(self, options: Mapping[str, Any]) -> tuple[Path, str]:
-        """Return the data's file and its kind: SACC's "fits" or "hdf5", or "lsstypes"."""
+    def source(self, options: Mapping[str, Any]) -> tuple[Path, bool]:
+        """Return the data's file, and whether it is SACC's. It is else lsstypes'."""
         data, kind = options.get("data"), None
         source = Path(options.get("path") or "").expanduser()
         if isinstance(data, str | os.PathLike):
@@ -156,7 +153,7 @@ class Delivery:
             )
         if kind == "lsstypes" and self.path.suffix.lower() in _FITS:
             raise ValueError(f"{source} is an lsstypes file, which cannot be FITS. Name it .h5.")
-        return source, kind
+        return source, kind == "sacc"
 
 
 def _order(bins: Bins) -> str:
@@ -172,6 +169,6 @@ def _kind(path: Path) -> str | None:
     with path.open("rb") as file:
         start = file.read(16)
     if not hdf5.recognises(path.name, start):
-        return "fits" if sacc_reader.recognises(path.name, start) else None
+        return "sacc" if sacc.recognises(path.name, start) else None
     with hdf5.optional("h5py").File(path, "r") as file:
-        return "hdf5" if sacc_reader.is_root(file) else "lsstypes" if "name" in file else None
+        return "sacc" if sacc.is_root(file) else "lsstypes" if "name" in file else None

@@ -12,23 +12,20 @@ from cobaya_shrinkage.commands.delivery import Delivery, Report
 from cobaya_shrinkage.commands.outputs import claim, spare_inputs
 from cobaya_shrinkage.estimators import intake
 from cobaya_shrinkage.estimators.method import Method
-from cobaya_shrinkage.measurement import AnyFiles, load_any
-from cobaya_shrinkage.measurement.inputs import about
-from cobaya_shrinkage.measurement.measurement import Measurement
+from cobaya_shrinkage.formats.matrices import plain_numbers
+from cobaya_shrinkage.measurement import AnyFiles, Measurement
+from cobaya_shrinkage.measurement.opening import Inputs
 from cobaya_shrinkage.measurement.options import READ_OPTIONS
 from cobaya_shrinkage.models.protocol import Linearization
-from cobaya_shrinkage.readers import files, formats, matrices
-from cobaya_shrinkage.readers.contents import Arrays
 from cobaya_shrinkage.support.arrays import Array
 
 
-def _directions(name: str, folder: Path, measurement: Measurement) -> Array:
+def _directions(name: str, folder: str | None, measurement: Measurement) -> Array:
     """Return the model's derivatives as rows, from a table on the kept bins or on all."""
-    with about("directions"):
-        contents = formats.read(files.find_one(name, folder))
-        if not isinstance(contents, Arrays):
-            raise ValueError(f"{name} must be a table of numbers, as text or .npy.")
-        table, _ = matrices.plain_numbers(contents)
+    with Inputs(AnyFiles(path=folder)).open("directions", name) as contents:
+        if contents.kind:
+            raise ValueError("it must be a table of numbers, as text or .npy.")
+        table, _ = plain_numbers(contents)
     d, whole, columns = len(measurement.data), measurement.full_bins, measurement.columns
     if d not in table.shape and whole and columns is not None and len(whole) in table.shape:
         table = intake.rows_of("directions", table, len(whole))[:, columns]
@@ -53,12 +50,11 @@ def estimate_files(
         delivery.source(options)
     spare_inputs(output, options)
     claim([output], force)
-    measurement, _ = load_inputs(options, method, AnyFiles, load_any)
+    measurement, _ = load_inputs(options, method, AnyFiles)
     assert measurement.mocks is not None
     rows = np.empty((0, len(measurement.data)))
     if directions is not None:
-        folder = Path(options.get("path") or "").expanduser()
-        rows = _directions(directions, folder, measurement)
+        rows = _directions(directions, options["path"], measurement)
     around = Linearization(measurement.mocks.mean(axis=0), rows[:0], rows)
     analysis = analyse(measurement, method, around)
     record = analysis.record(None, options)

@@ -58,7 +58,7 @@ def _value(word: str, is_name: bool) -> Any:
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add one flag for each option, under its own spelling too."""
-    files = {name: line.metadata["help"] for name, line in READ_OPTIONS.items()}
+    files = dict.fromkeys(READ_OPTIONS, "")
     groups = {
         "the estimate": _METHOD,
         "files and cuts (nothing is cut unless you ask)": {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cobaya_shrinkage.datasets.presets import overridden
+from cobaya_shrinkage.datasets.overrides import overridden
 from cobaya_shrinkage.measurement.options import MOCK_SELECTION
 from cobaya_shrinkage.support.validation import choice
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cobaya_shrinkage.datasets.presets import overridden
+from cobaya_shrinkage.datasets.overrides import overridden
 
 TRUTH = {"b": 2.0, "f": 0.75}
 REDSHIFT = 0.5

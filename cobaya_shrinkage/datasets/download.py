@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 
 from cobaya_shrinkage.datasets import boss
-from cobaya_shrinkage.measurement.multipoles import load_multipoles
+from cobaya_shrinkage.formats import registry
+from cobaya_shrinkage.formats.disk import reading, tar_members
+from cobaya_shrinkage.measurement.loader import load
 from cobaya_shrinkage.measurement.options import MultipoleFiles
-from cobaya_shrinkage.readers import formats
-from cobaya_shrinkage.readers.contents import Described
-from cobaya_shrinkage.readers.files import reading, tar_members
 
 BASE_URL = (
     "https://raw.githubusercontent.com/fbeutler/fbeutler.github.io/"
@@ -37,7 +36,7 @@ def _check(name: str, path: Path) -> None:
     if name.endswith(".tar.gz"):
         with reading(name), path.open("rb") as stream:
             deque(tar_members(stream), maxlen=0)
-    elif not isinstance(formats.parse(name, path.read_bytes()), Described):
+    elif not registry.parse(name, path.read_bytes()).kind:
         raise ValueError(f"{name} is not a file of the release.")
 
 
@@ -85,8 +84,8 @@ def _mismatch(names: boss.Release, folder: Path, mocks: list[Path]) -> str | Non
     common: dict[str, Any] = {"path": folder, "data": names.data, "rebin": boss.REBIN}
     try:
         files = MultipoleFiles(**common, covariance=names.covariance, covariance_n_mocks=np.inf)
-        released = load_multipoles(files).covariance
-        values = load_multipoles(MultipoleFiles(**common, mocks=tuple(map(str, mocks)))).mocks
+        released = load(files).covariance
+        values = load(MultipoleFiles(**common, mocks=tuple(map(str, mocks)))).mocks
     except ValueError as error:
         return str(error)
     assert released is not None

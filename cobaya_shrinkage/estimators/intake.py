@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cobaya_shrinkage.readers import limits
 from cobaya_shrinkage.statistics import Bins
-from cobaya_shrinkage.support import memory
+from cobaya_shrinkage.support import limits, memory
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 

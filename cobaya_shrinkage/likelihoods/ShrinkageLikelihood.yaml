@@ -44,6 +44,10 @@ mocks: null
 # vector, also one of these for each name in data.
 columns: null
 
+# row or column: which way round a plain array of mocks is, where its shape fits both. Each of
+# several plain files is then a batch of mocks.
+one_mock_per: null
+
 # Use only block number mock_set, counted from 0, of n_mocks consecutive mocks. null uses all.
 n_mocks: null
 mock_set: 0

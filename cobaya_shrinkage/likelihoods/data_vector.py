@@ -10,7 +10,6 @@ from cobaya_shrinkage.analysis.inputs import load_inputs
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, method_of
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
-from cobaya_shrinkage.measurement import load_vector
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.options import VectorFiles
 from cobaya_shrinkage.models.protocol import Model
@@ -30,7 +29,7 @@ class DataVector(ShrinkageLikelihood):
     def _read(
         cls, options: Mapping[str, Any], packages_path: str | None
     ) -> tuple[Measurement, Estimate | None]:
-        return load_inputs(options, method_of(options), VectorFiles, load_vector)
+        return load_inputs(options, method_of(options), VectorFiles)
 
     @property
     def full_bins(self) -> Bins:

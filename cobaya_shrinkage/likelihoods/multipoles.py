@@ -20,7 +20,6 @@ from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, method_of
 from cobaya_shrinkage.likelihoods.parameters import default_parameters, follow_narrowed_priors
 from cobaya_shrinkage.likelihoods.reporting import reported
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
-from cobaya_shrinkage.measurement import load_multipoles
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.options import MultipoleFiles
 from cobaya_shrinkage.models.bao import Bao
@@ -91,7 +90,7 @@ class Multipoles(ShrinkageLikelihood):
         predicts_bao = choice.varies or choice.template is not None
         bao = predicts_bao if options["bao"] is None else options["bao"]
         measurement, export = load_inputs(
-            {**options, **filled, "bao": bao}, method_of(options), MultipoleFiles, load_multipoles
+            {**options, **filled, "bao": bao}, method_of(options), MultipoleFiles
         )
         if options["bao"] and not measurement.bao:
             raise ValueError("`bao` is true, but the data hold no BAO entries. Remove that line.")

@@ -1,76 +1,76 @@
-"""Arrays that state nothing: the sizes of the other files say how to read them, or we stop."""
+"""Contents that state nothing: the sizes of the other files say how to read them, or we stop."""
 
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from cobaya_shrinkage.measurement.grid import Grid
-from cobaya_shrinkage.measurement.inputs import Inputs
+from cobaya_shrinkage.formats import columns
+from cobaya_shrinkage.formats.contents import Said, Vectors, rises
+from cobaya_shrinkage.formats.coordinates import labelled
+from cobaya_shrinkage.formats.disk import reading
+from cobaya_shrinkage.formats.names import BAO, BAO_ENTRIES
+from cobaya_shrinkage.formats.orientation import oriented
+from cobaya_shrinkage.measurement.opening import Inputs, about
 from cobaya_shrinkage.measurement.rebinning import Projection
-from cobaya_shrinkage.readers import columns
-from cobaya_shrinkage.readers.axis import Axis
-from cobaya_shrinkage.readers.contents import Vectors
-from cobaya_shrinkage.readers.coordinates import labelled
-from cobaya_shrinkage.readers.orientation import orientations
+from cobaya_shrinkage.measurement.selection import Selection
+from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 # A row is the bins' positions if it lies this many times nearer to them than any mock does. That
 # lets a centre stand for a mean k, and is too close for chance even with two bins.
 _LABEL_CLOSENESS = 1e4
-# Scrambled bins lie further from the data than the right ones, by a factor of e^0.5 or more in the
-# typical bin, wherever the signal is well above the noise.
-_CLEARLY_NEARER = 0.5
-# This many mocks give a median distance well enough for that margin, and more cost time.
-_ENOUGH = 100
+# The first column of this many true mocks rises by chance once in 40,320 sets.
+_TOO_MANY_TO_RISE = 8
 
 
-class Layout(NamedTuple):
+class Listing(NamedTuple):
     """One way in which an array that states nothing may list the data's bins.
 
-    `entries` are its columns' places in `axis`, or -1 for a column that the data do not have.
+    `entries` are its columns' places in `bins`, or -1 for a column that the data do not have.
     """
 
     description: str
-    axis: Axis
+    bins: Bins
     entries: IntArray
     segments: int
     projection: Projection
 
 
-def _layouts(grid: Grid, ells: Sequence[int] | None = None) -> Iterator[Layout]:
+def _listings(cuts: Selection, ells: Sequence[int] | None = None) -> Iterator[Listing]:
     """Yield the ways in which a bare array may list the bins, the most usual first.
 
     `ells` are its multipoles in order, where the user gives them.
     """
-    orders = [list(map(str, ells))] if ells else grid.orders or [list(grid.raw.segments)]
-    for stage, factor, present in grid.stages():
-        level, projection = grid.level(factor)[0], grid.from_level(factor)
-        blocks = {name: bins[present[bins]] for name, bins in level.segments.items()}
+    orders = [list(map(str, ells))] if ells else cuts.orders or [list(cuts.raw.segments)]
+    for stage, factor, present in cuts.stages():
+        level, projection = cuts.level(factor)[0], cuts.from_level(factor)
+        blocks = {name: at[present[at]] for name, at in level.segments.items()}
         # A multipole that the data lack, or that is not fitted, is as long as their first.
         absent = np.full(next(iter(blocks.values())).size, -1)
         for order in orders:
             listed = np.flatnonzero(present)
-            if ells or grid.orders:
+            if ells or cuts.orders:
                 listed = np.concatenate([blocks.get(name, absent) for name in order])
             places = np.full(len(level), -1)
             places[listed[listed >= 0]] = np.flatnonzero(listed >= 0)
             if (places[projection.index] >= 0).all():
                 held = [name for name in order if blocks.get(name, absent).size]
-                which = f"ℓ = {', '.join(held)} " if ells or grid.orders else ""
-                yield Layout(f"{which}{stage}", level, listed, len(held), projection.at(places))
-    if grid.file_size > len(grid.raw) and not ells:
-        places, listed = grid.raw["place"], np.full(grid.file_size, -1)
-        listed[places] = np.arange(len(grid.raw))
-        yield Layout("in the data's file", grid.raw, listed, 1, grid.from_level(1).at(places))
+                which = f"ℓ = {', '.join(held)} " if ells or cuts.orders else ""
+                yield Listing(f"{which}{stage}", level, listed, len(held), projection.at(places))
+    if cuts.file_size > len(cuts.raw) and not ells:
+        places, listed = cuts.raw["place"], np.full(cuts.file_size, -1)
+        listed[places] = np.arange(len(cuts.raw))
+        yield Listing("in the data's file", cuts.raw, listed, 1, cuts.from_level(1).at(places))
 
 
-def layout_of(grid: Grid, size: int, ells: Sequence[int] | None = None) -> Layout | None:
-    """Return the layout of that size, if there is one."""
-    fitting = [layout for layout in _layouts(grid, ells) if layout.entries.size == size]
+def listing_of(cuts: Selection, size: int, ells: Sequence[int] | None = None) -> Listing | None:
+    """Return the listing of that size, if there is one."""
+    fitting = [listing for listing in _listings(cuts, ells) if listing.entries.size == size]
     for other in fitting[1:]:
         if not np.array_equal(other.projection.index, fitting[0].projection.index):
             raise ValueError(
@@ -80,23 +80,27 @@ def layout_of(grid: Grid, size: int, ells: Sequence[int] | None = None) -> Layou
     return fitting[0] if fitting else None
 
 
-def sizes(grid: Grid, ells: Sequence[int] | None = None) -> str:
+def sizes(cuts: Selection, ells: Sequence[int] | None = None) -> str:
     """Say which sizes a bare array may have."""
-    sizes = {layout.entries.size: layout.description for layout in [*_layouts(grid, ells)][::-1]}
+    sizes = {
+        listing.entries.size: listing.description for listing in [*_listings(cuts, ells)][::-1]
+    }
     listed = " or ".join(f"{size} ({how})" for size, how in sorted(sizes.items())[::-1])
-    return f"the data {grid.name} have {listed or 'other multipoles as their'} bins.{grid.reading}"
+    have = f"the data {cuts.inputs.name} have {listed or 'other multipoles as their'} bins."
+    hint = " `bao: false` leaves out their BAO entries." * (BAO in cuts.bins["statistic"])
+    return have + hint + cuts.inputs.reading
 
 
-def headed(grid: Grid, headings: Sequence[str]) -> Axis | None:
+def headed(cuts: Selection, headings: Sequence[str]) -> Bins | None:
     """Return the bins of a table of plain numbers, if its header names the segments."""
     if not headings:
         return None
-    axis = labelled(Axis.blank(len(headings)), np.char.lower(headings))
-    named = axis.segments.keys() & {*grid.raw.segments, *grid.raw.groups("label")} - {""}
-    if named or 1 < len(axis.segments) == len(grid.raw.segments):
-        return axis
+    bins = labelled(Bins.blank(len(headings)), np.char.lower(headings))
+    named = bins.segments.keys() & {*cuts.raw.segments, *cuts.raw.groups("label")} - {""}
+    if named or 1 < len(bins.segments) == len(cuts.raw.segments):
+        return bins
     numbered = [re.fullmatch(r"(.*?)(\d+)", name) for name in headings]
-    for one, other in pairwise(numbered) if layout_of(grid, len(headings)) else ():
+    for one, other in pairwise(numbered) if listing_of(cuts, len(headings)) else ():
         if one and other and one[1] == other[1] and int(one[2]) > int(other[2]):
             raise ValueError(
                 f"its header has `{one[0]}` before `{other[0]}`, so its columns may not be in "
@@ -105,83 +109,111 @@ def headed(grid: Grid, headings: Sequence[str]) -> Axis | None:
     return None
 
 
-def data_vector(data: Vectors, x: Array | None, statistic: str | None) -> Array:
+def data_vector(data: Vectors, x: Array | None, said: Said) -> Array:
     """Return one measurement as a vector, where other files or options give the positions `x`.
 
-    A plain grid of segments and bins is read if nothing in it can be a position.
+    An array of segments by bins is read if its name or its shape says that it is one, and nothing
+    in it can be a position. A table's columns always need names.
     """
     values: Array = data.values[0]
     if values.ndim != 2:
         return values.ravel()
     lines: Array = values if values.shape[1] > len(values) else values.T
-    doubtful = data.table
+    is_placed = not data.by_row or rises(lines[0])
     if x is not None:
         x = np.sort(x[: np.append(np.flatnonzero(x == x[0]), x.size)[1]])
-        for rows, *_ in orientations(data.values, lambda shape: shape[1] == x.size, count=1)[:1]:
-            values = lines = rows.reshape(-1, x.size)
-            # A part in a thousand covers positions that were printed to a few digits.
-            doubtful = any(np.allclose(np.sort(line), x, rtol=1e-3, atol=0) for line in lines)
-    if doubtful or columns.rises(lines[0]):
-        raise columns.unnamed(data.values.shape[2], statistic)
+        if turned := oriented(data.values, lambda shape: shape[1] == x.size, "row"):
+            values = lines = turned.rows.reshape(-1, x.size)
+            # A mean position may lie a few per cent from the nominal one.
+            is_placed = min(np.median(np.abs(np.sort(lines) - x), axis=1)) < np.median(x) / 20
+    if is_placed or data.table:
+        raise columns.unnamed(data.values[0], said, is_placed or any(map(rises, lines)))
     return values.ravel()
 
 
-def mock_rows(
-    inputs: Inputs, option: str, source: str, mocks: Vectors, grid: Grid, data: Array | None
-) -> Array:
+def mock_rows(inputs: Inputs, option: str, source: str, mocks: Vectors, cuts: Selection) -> Array:
     """Return a bare array of mocks as one a row, on the kept bins."""
-    shape = mocks.values.shape
+    shape, count = mocks.values.shape, None if mocks.ids is None else mocks.ids.size
 
     def fits(one: tuple[int, ...]) -> bool:
-        layout = layout_of(grid, math.prod(one))
-        return layout is not None and (len(one) == 1 or layout.segments in (1, one[0]))
+        listing = listing_of(cuts, math.prod(one))
+        return listing is not None and (len(one) == 1 or listing.segments in (1, one[0]))
 
-    found = []
-    stated = None if mocks.ids is None else mocks.ids.size
-    for rows, how, _ in orientations(mocks.values, fits, stated):
-        layout = layout_of(grid, rows.shape[1])
-        assert layout is not None
-        count = 0 if mocks.ids is not None else _label_rows(rows, layout)
-        how += f", with the bins {layout.description}"
-        how += f"; the first {count} name the bins, and are no mocks" * bool(count)
-        found.append((layout.projection(rows[count:]), how))
-        if count and len(rows) - count == layout.entries.size:
-            found.append((layout.projection(rows[count:].T), "that count numbers the mocks"))
-    if not found:
+    if (
+        shape == shape[:1] * 2
+        and fits(shape[1:])
+        and np.allclose(mocks.values, mocks.values.T, atol=0)
+    ):
+        raise ValueError(f"{source} is a symmetric matrix, not mocks. Give it as `covariance`.")
+    with reading(source):
+        turned = oriented(mocks.values, fits, mocks.one_mock_per, mocks.by_row, count)
+    if turned is None or (listing := listing_of(cuts, turned.rows.shape[1])) is None:
         raise ValueError(
-            f"{source} has the shape {shape} and does not state its bins, but {sizes(grid)} "
+            f"{source} has the shape {shape} and does not state its bins, but {sizes(cuts)} "
             "Give one row a mock, with the data's bins."
         )
-    grid.check_order(source)
-    if shape == shape[:1] * 2 and np.allclose(mocks.values, mocks.values.T, atol=0):
-        raise ValueError(f"{source} is a symmetric matrix, not mocks. Give it as `covariance`.")
-    (rows, how), *others = found
-    for other, other_how in others:
-        if data is not None and _far(other, data) + _CLEARLY_NEARER < _far(rows, data):
-            raise ValueError(
-                f"{source} fits the data in two ways. By our rule, {how}. But it lies much nearer "
-                f"the data if {other_how.removeprefix('the array is square, so ')}. If so, "
-                "transpose it to (mock, bin), or save it as .npz with its bins."
-            )
-    inputs.note(option, f"shape {shape}: {how}")
-    return rows
+    cuts.check_order(source)
+    if count is None and _names_the_bins(turned.rows, listing):
+        raise ValueError(
+            f"one row or column of {source} holds the bins' positions or numbers, and is no mock. "
+            "Remove it, or name it in a header: `k mock1 mock2` and so on."
+        )
+    inputs.note(option, f"shape {shape}: {turned.how}, with the bins {listing.description}")
+    return listing.projection(turned.rows)
 
 
-def _label_rows(rows: Array, layout: Layout) -> int:
-    """Return how many rows at the start hold the bins' positions, multipoles or numbers."""
-    place = np.flatnonzero(layout.entries >= 0)
-    bins = layout.axis.take(layout.entries[place])
-    labels = [bins.x, bins["ell"], place, place + 1, *np.atleast_2d(bins["triangles"].T)]
+def _names_the_bins(rows: Array, listing: Listing) -> bool:
+    """Say whether a row at either end holds the bins' positions, multipoles or numbers."""
+    place = np.flatnonzero(listing.entries >= 0)
+    stated = listing.bins.take(listing.entries[place])
+    labels = [stated.x, stated["ell"], place, place + 1, *np.atleast_2d(stated["triangles"].T)]
+    near = np.r_[rows[:10], rows[10:][-10:]][:, place]
+    distances = (np.fmax.reduce(np.abs(near - label), axis=1) for label in labels)
     # With one or two bins, a true mock can equal any of these.
-    for count in range(len(rows) - 1 if place.size > 2 else 0):
-        near = rows[count : count + 20, place]  # A margin so wide needs only a rough median.
-        distances = (np.fmax.reduce(np.abs(near - label), axis=1) for label in labels)
-        if not any(_LABEL_CLOSENESS * each[0] < np.median(each[1:]) for each in distances):
-            return count
-    return 0
+    return place.size > 2 and any(_LABEL_CLOSENESS * d.min() < np.median(d) for d in distances)
 
 
-def _far(mocks: Array, data: Array) -> float:
-    """Return the typical distance of mocks from the data, on a log scale so that all bins count."""
-    distance = np.median(np.abs(np.nan_to_num(mocks[:_ENOUGH] - data)), axis=0)
-    return float(np.log(distance + np.finfo(float).tiny).mean())
+def stand_in(inputs: Inputs) -> None:
+    """Let zeros stand in for data that are not given, on the bins of the mocks or the matrix."""
+    sets = inputs.sets.get("mocks", {})
+    for name, mocks in sets.items():
+        stated = mocks.bins
+        if stated is None:
+            with about("mocks"), reading(inputs.name):
+                sets[name], stated = _with_no_data(inputs, mocks, len(sets) == 1)
+        inputs.data[name] = replace(mocks, values=np.zeros((1, len(stated))), bins=stated)
+    if not sets and "covariance" in inputs.matrices:
+        matrix = inputs.matrices["covariance"][1]
+        inputs.data[""] = Vectors(np.zeros((1, len(matrix.values))), matrix.rows)
+    if not inputs.data:
+        raise ValueError("There is nothing to read. Give `mocks`, or `covariance`.")
+
+
+def _with_no_data(inputs: Inputs, mocks: Vectors, is_alone: bool) -> tuple[Vectors, Bins]:
+    """Return an array that states no bins as rows, and its bins. Only positions can turn it."""
+    size = inputs.positions.size if inputs.positions is not None and is_alone else 0
+    way, count = mocks.one_mock_per, None if mocks.ids is None else mocks.ids.size
+
+    def fits(shape: tuple[int, ...]) -> bool:
+        return not size or math.prod(shape) == size or shape[-1] % size == 0
+
+    by_row = mocks.by_row or not size or mocks.values.ndim == 3
+    if (turned := oriented(mocks.values, fits, way, by_row, count)) is None:
+        raise ValueError(
+            f"it has the shape {mocks.values.shape}. Give one row a mock, with a column for each "
+            "position."
+        )
+    start, width = turned.rows[:_TOO_MANY_TO_RISE, 0], turned.rows.shape[1]
+    # Fewer are enough if they rise in equal steps, which no noise does.
+    is_even = len(start) > 3 and np.allclose(np.diff(start), start[1] - start[0], rtol=1e-6, atol=0)
+    if rises(start) and (is_even or len(start) == _TOO_MANY_TO_RISE):
+        raise ValueError(
+            "its first column rises, so it may hold positions or numbers, and no data. Name it in "
+            "a header, or give `data`, whose length settles it."
+        )
+    stated = Bins.blank(width)
+    if mocks.headings and set(mocks.headings) <= set(BAO_ENTRIES):
+        stated = labelled(stated, np.array(mocks.headings)).having(statistic=BAO)
+    elif turned.shape[1:]:
+        stated = stated.having(segment=np.arange(width) // turned.shape[1])
+    return replace(mocks, values=turned.rows, one_mock_per="row"), stated

@@ -1,13 +1,15 @@
 """The covariance files: the one given in place of mocks, the target, and those to be added."""
 
+import copy
 import math
+from contextlib import suppress
 
 import numpy as np
 
-from cobaya_shrinkage.measurement.bare import headed, layout_of, sizes
-from cobaya_shrinkage.measurement.grid import Grid
-from cobaya_shrinkage.measurement.inputs import Inputs, about
-from cobaya_shrinkage.readers.contents import Matrix
+from cobaya_shrinkage.formats.contents import Matrix
+from cobaya_shrinkage.measurement.bare import headed, listing_of, sizes
+from cobaya_shrinkage.measurement.opening import Inputs, about
+from cobaya_shrinkage.measurement.selection import Selection
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.linalg import symmetric
 
@@ -16,7 +18,7 @@ from cobaya_shrinkage.support.linalg import symmetric
 _SLIGHT_ASYMMETRY = 0.05
 
 
-def mock_count(inputs: Inputs, matrix: Matrix, name: str) -> float:
+def mock_count(inputs: Inputs, name: str, matrix: Matrix) -> float:
     """Return the number of mocks behind a covariance, which the user or the file must give."""
     count = inputs.files.covariance_n_mocks
     if matrix.corrected:
@@ -37,25 +39,25 @@ def mock_count(inputs: Inputs, matrix: Matrix, name: str) -> float:
     return count
 
 
-def on_bins(inputs: Inputs, option: str, name: str, matrix: Matrix, grid: Grid) -> Array:
+def on_bins(inputs: Inputs, option: str, name: str, matrix: Matrix, cuts: Selection) -> Array:
     """Return a covariance on the kept bins. It is cut before anything inverts it."""
     shape = matrix.values.shape
     with about(option):
         if shape[0] != shape[1]:
             raise ValueError(f"{name} must be a square matrix, but its shape is {shape}.")
-        if (rows := matrix.rows or headed(grid, matrix.headings)) is not None:
-            project = grid.locate(rows, name, inputs.warnings)
-        elif (layout := layout_of(grid, shape[0])) is not None:
-            grid.check_order(name)
-            project = layout.projection
-            inputs.note(option, f"{name} is taken to have the bins {layout.description}")
+        if (rows := matrix.rows or headed(cuts, matrix.headings)) is not None:
+            project = cuts.locate(rows, name, inputs.warnings)
+        elif (listing := listing_of(cuts, shape[0])) is not None:
+            cuts.check_order(name)
+            project = listing.projection
+            inputs.note(option, f"{name} is taken to have the bins {listing.description}")
         else:
             raise ValueError(
-                f"{name} has the shape {shape} and does not state its bins, but {sizes(grid)}"
+                f"{name} has the shape {shape} and does not state its bins, but {sizes(cuts)}"
             )
         cut = project(project(matrix.values).T).T
         for place in np.flatnonzero(np.diag(cut) < 0):
-            raise ValueError(f"{name} has a negative variance for {grid.bins.label(place)}.")
+            raise ValueError(f"{name} has a negative variance for {cuts.bins.label(place)}.")
         if option == "target" and np.isfinite(cut).all() and (variance := np.diag(cut)).all():
             asymmetry = np.max(np.abs(cut - cut.T) / np.sqrt(np.outer(variance, variance)))
             # Below this, the halves differ only by rounding.
@@ -64,18 +66,22 @@ def on_bins(inputs: Inputs, option: str, name: str, matrix: Matrix, grid: Grid) 
                 inputs.note(
                     option, f"{name} is asymmetric by {asymmetry:.2g}, and is made symmetric"
                 )
-        return symmetric(cut, len(cut), name, grid.bins.label)
+        return symmetric(cut, len(cut), name, cuts.bins.label)
 
 
-def replacement(inputs: Inputs, name: str, matrix: Matrix, grid: Grid, mocks: Array) -> str:
-    """Say that mocks replace the covariance in the data's file, and how the errors compare."""
-    note = f"they replace the covariance in {name}, with any systematics that it holds"
-    try:
-        variance = np.diag(on_bins(Inputs(inputs.files, None), "covariance", name, matrix, grid))
-    except ValueError:  # The matrix is not in use, so its faults stop nothing.
-        return note
-    ratio = mocks.std(axis=0, ddof=1) / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
-    return (
-        f"{note}. Their errors are {np.median(ratio):.2f} times its errors in the median bin "
-        f"({ratio.min():.2f} to {ratio.max():.2f}). `covariance_add` adds systematics back"
-    )
+def note_replacement(inputs: Inputs, cuts: Selection, mocks: Array) -> None:
+    """Log that mocks replace a covariance in the data's file, and how the errors compare."""
+    if (matrix := inputs.carried().get("covariance")) is None:
+        return
+    note = f"they replace the covariance in {inputs.name}, with any systematics that it holds"
+    # The matrix is not in use, so its faults neither stop the run nor reach the log.
+    quiet = copy.copy(inputs)
+    quiet.notes, quiet.warnings = [], []
+    with suppress(ValueError):
+        variance = np.diag(on_bins(quiet, "covariance", inputs.name, matrix, cuts))
+        ratio = mocks.std(axis=0, ddof=1) / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
+        note += (
+            f". Their errors are {np.median(ratio):.2f} times its errors in the median bin "
+            f"({ratio.min():.2f} to {ratio.max():.2f}). `covariance_add` adds systematics back"
+        )
+    inputs.note("mocks", note)

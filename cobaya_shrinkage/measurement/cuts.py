@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cobaya_shrinkage.measurement.statistic import counted
-from cobaya_shrinkage.readers.axis import Axis
-from cobaya_shrinkage.readers.names import CONVENTIONS, multipole_of
+from cobaya_shrinkage.formats.names import multipole_of
+from cobaya_shrinkage.statistics import STATISTICS, Bins
+from cobaya_shrinkage.statistics.catalogue import counted
+from cobaya_shrinkage.support.arrays import Flags
 
 # For each segment in use, the least and greatest scale that is kept.
 Ranges = Mapping[str, tuple[float, float]]
@@ -18,32 +19,32 @@ Ranges = Mapping[str, tuple[float, float]]
 _ROUNDING = 1e-9
 
 
-def called(axis: Axis, name: str) -> NDArray[np.bool_]:
+def called(bins: Bins, name: str) -> Flags:
     """Return the entries that a name stands for: a block, a segment, its start, or a multipole."""
-    name, chosen = name.lower(), np.char.lower(axis["block"]) == name.lower()
-    for segment, entries in axis.segments.items():
+    name, chosen = name.lower(), np.char.lower(bins["block"]) == name.lower()
+    for segment, entries in bins.segments.items():
         chosen[entries] |= f"{segment}/".startswith(f"{name}/")
     if chosen.any():
         return chosen
-    for statistic in CONVENTIONS.keys() & axis.groups("statistic").keys():
-        if CONVENTIONS[statistic].has_multipoles and (ell := multipole_of(name, statistic)) >= 0:
-            chosen |= (axis["statistic"] == statistic) & (axis["ell"] == ell)
+    for statistic in STATISTICS.keys() & bins.groups("statistic").keys():
+        if STATISTICS[statistic].symbol and (ell := multipole_of(name, statistic)) >= 0:
+            chosen |= (bins["statistic"] == statistic) & (bins["ell"] == ell)
     return chosen
 
 
-def ranges_of(axis: Axis, segments: Sequence[str], limits: Mapping[str, Any]) -> Ranges:
+def ranges_of(bins: Bins, segments: Sequence[str], limits: Mapping[str, Any]) -> Ranges:
     """Return the kept range of each segment.
 
     Parameters
     ----------
-    axis : Axis
+    bins : Bins
     segments : sequence of str
         Those in use, in the order in which a list of limits has them.
     limits : mapping
         The lower and then the upper limit, under their options' names.
     """
     low, high = (
-        [unbounded if limit is None else limit for limit in _each(axis, segments, *option)]
+        [unbounded if limit is None else limit for limit in _each(bins, segments, *option)]
         for option, unbounded in zip(limits.items(), (-math.inf, math.inf), strict=True)
     )
     for least, most in zip(low, high, strict=True):
@@ -53,12 +54,12 @@ def ranges_of(axis: Axis, segments: Sequence[str], limits: Mapping[str, Any]) ->
     return dict(zip(segments, zip(low, high, strict=True), strict=True))
 
 
-def _each(axis: Axis, segments: Sequence[str], option: str, limit: Any) -> list[float | None]:
+def _each(bins: Bins, segments: Sequence[str], option: str, limit: Any) -> list[float | None]:
     listed = f"segments ({', '.join(segments) or 'unnamed'})"
     if isinstance(limit, Mapping):
         found: dict[str, float | None] = {}
-        starts = [axis.segments[segment][0] for segment in segments]
-        chosen = {name: np.array(segments)[called(axis, name)[starts]] for name in limit}
+        starts = [bins.segments[segment][0] for segment in segments]
+        chosen = {name: np.array(segments)[called(bins, name)[starts]] for name in limit}
         # A name for fewer segments is the more particular one, and so is applied last.
         for name in sorted(limit, key=lambda name: (-chosen[name].size, len(name))):
             if not chosen[name].size:
@@ -67,7 +68,7 @@ def _each(axis: Axis, segments: Sequence[str], option: str, limit: Any) -> list[
         return [found.get(segment) for segment in segments]
     if not isinstance(limit, tuple):
         # One number for all cannot apply to a segment that has no scale, such as a BAO entry.
-        return [limit if axis.take(axis.segments[name]).is_located else None for name in segments]
+        return [limit if bins.take(bins.segments[name]).is_located else None for name in segments]
     if len(limit) == len(segments):
         return list(limit)
     files = list(dict.fromkeys(segment.partition("/")[0] for segment in segments))
@@ -79,16 +80,16 @@ def _each(axis: Axis, segments: Sequence[str], option: str, limit: Any) -> list[
     return [limit[files.index(segment.partition("/")[0])] for segment in segments]
 
 
-def inside(axis: Axis, ranges: Ranges) -> NDArray[np.bool_]:
+def inside(bins: Bins, ranges: Ranges) -> Flags:
     """Return which entries are in range, each by the rule of its own statistic."""
-    low, high = np.full((2, len(axis)), np.nan)
-    for segment in ranges.keys() & axis.segments.keys():
-        low[axis.segments[segment]], high[axis.segments[segment]] = ranges[segment]
+    low, high = np.full((2, len(bins)), np.nan)
+    for segment in ranges.keys() & bins.segments.keys():
+        low[bins.segments[segment]], high[bins.segments[segment]] = ranges[segment]
     slack = _ROUNDING * np.abs([low, high])
-    return counted(axis).within(low - slack[0], high + slack[1])
+    return counted(bins).within(low - slack[0], high + slack[1])
 
 
-def mask_of(mask: NDArray[Any], stages: Sequence[NDArray[np.bool_]]) -> NDArray[np.bool_]:
+def mask_of(mask: NDArray[Any], stages: Sequence[Flags]) -> Flags:
     """Return the user's mask as true or false for each bin of the whole vector.
 
     Parameters

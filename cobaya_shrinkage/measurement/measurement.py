@@ -2,14 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
-
-import numpy as np
-from numpy.typing import ArrayLike
 
 from cobaya_shrinkage.statistics import Bins, JointBins, MultipoleBins
 from cobaya_shrinkage.support.arrays import Array, IntArray
-from cobaya_shrinkage.support.linalg import symmetric
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,51 +127,3 @@ class Measurement:
         bins = self.bins.blocks["spectrum"] if isinstance(self.bins, JointBins) else self.bins
         assert isinstance(bins, MultipoleBins)
         return bins
-
-    @classmethod
-    def from_arrays(
-        cls,
-        data: ArrayLike,
-        mocks: ArrayLike | None = None,
-        bins: Bins | None = None,
-        *,
-        approximate_mocks: ArrayLike | None = None,
-        covariance: ArrayLike | None = None,
-        covariance_n_mocks: float | None = None,
-        target: ArrayLike | None = None,
-        added: ArrayLike | None = None,
-    ) -> Self:
-        """Return a measurement from arrays that are already cut, checked and copied.
-
-        The parameters are the attributes of these names. Mocks are numbered from 1, and by default
-        the bins are one segment, counted from 0.
-        """
-        vector = _finite("data", data, ndim=1)
-        size = vector.size
-        bins = Bins(np.arange(size)) if bins is None else bins
-        if len(bins) != size:
-            raise ValueError(f"`bins` has {len(bins)} columns, but `data` has {size}.")
-        if (mocks is None) == (covariance is None) or (mocks is None) == (not covariance_n_mocks):
-            raise ValueError("Give either `mocks`, or `covariance` with `covariance_n_mocks`.")
-        found: dict[str, Any] = {"covariance_n_mocks": covariance_n_mocks}
-        sets = {("mocks", "mock_ids"): mocks}
-        sets["approximate_mocks", "approximate_ids"] = approximate_mocks
-        for (name, ids), values in sets.items():
-            if values is not None:
-                found[name] = rows = _finite(name, values, ndim=2)
-                found[ids] = np.arange(1, len(rows) + 1)
-                if rows.shape[1] != size:
-                    raise ValueError(f"`{name}` must have the shape (n, {size}), not {rows.shape}.")
-        for name, matrix in {"covariance": covariance, "target": target, "added": added}.items():
-            found[name] = None if matrix is None else symmetric(matrix, size, f"`{name}`")
-        return cls(vector, bins, **found, columns=np.arange(size), full_bins=bins)
-
-
-def _finite(name: str, values: ArrayLike, ndim: int) -> Array:
-    array = np.array(values, dtype=float)
-    if array.ndim != ndim or not array.size:
-        shape = "(d,)" if ndim == 1 else "(n, d)"
-        raise ValueError(f"`{name}` must have the shape {shape}, not {array.shape}.")
-    for place in np.argwhere(~np.isfinite(array)).tolist():
-        raise ValueError(f"`{name}` is NaN or infinite at {place}.")
-    return array

@@ -1,7 +1,7 @@
 """The options that say which files to read and which bins and mocks to keep.
 
-Each field is one YAML option: its type, its check, and a line for the command line's help. It
-takes the value as YAML gives it, and holds it tidied: paths as text, and lists as tuples.
+The class YAMLs give each option its default and its meaning. Its field here checks the value as
+YAML gives it, and holds it tidied: paths as text, and lists as tuples.
 """
 
 # ruff: noqa: RUF009 (`option` returns a `field`)
@@ -11,72 +11,58 @@ from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any, Literal
 
-from cobaya_shrinkage.measurement import checks
-from cobaya_shrinkage.readers.contents import Columns
+from cobaya_shrinkage.formats.contents import Columns
+from cobaya_shrinkage.measurement import accepted
+from cobaya_shrinkage.measurement.accepted import by_segment, file_name, file_or, list_of
 from cobaya_shrinkage.statistics import STATISTICS
-from cobaya_shrinkage.support.validation import flag, integer, number
+from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.support.validation import choice, flag, integer, number
 
 MOCK_SELECTION = ("n_mocks", "mock_set", "mock_ids", "exclude_mock_ids")
 
-Sources = str | tuple[str, ...]
+Sources = str | tuple[str, ...] | Array
 Limits = float | tuple[float | None, ...] | Mapping[str, float | None]
 Numbers = str | tuple[float, ...]
 
 
-def option(check: checks.Check, meaning: str) -> Any:
-    """Declare an option that is None unless it is given."""
-    return field(default=None, metadata={"check": check, "help": meaning})
+def option(check: accepted.Check, *held_as: str, file: bool = False) -> Any:
+    """Declare an option that is None unless it is given.
+
+    A `file` holds its values under the first of the meanings `held_as` that it has.
+    """
+    return field(default=None, metadata={"check": check, "held_as": held_as, "file": file})
 
 
-_sources = checks.by_segment(checks.file_or(checks.list_of(checks.file_name)))
-_numbers = checks.file_or(checks.list_of(number))
-_cut = checks.by_segment(checks.limit, checks.limits)
+_one = accepted.array_or(file_name)
+_sources = by_segment(accepted.array_or(file_or(list_of(file_name))))
+_numbers = file_or(list_of(number))
+_ids = list_of(accepted.mock_number, empty=True)
+_cut = by_segment(accepted.limit, accepted.limits)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Files:
     """The files and selections that every kind of data vector has."""
 
-    path: str | None = option(checks.file_name, "the folder where relative file names start")
-    data: str | Mapping[str, str] | None = option(
-        checks.by_segment(checks.file_name), "the measurement's file"
-    )
-    mocks: Sources | Mapping[str, Sources] | None = option(
-        _sources, "the mocks: files, folders, globs or archives"
-    )
-    columns: Columns | Mapping[str, Columns] | None = option(
-        checks.columns, "the names of a table's columns, such as [k, P0, skip, P2]"
-    )
-    n_mocks: int | None = option(checks.count_or_all, "use a block of this many consecutive mocks")
-    mock_set: int | None = option(integer, "which block of n_mocks, from 0")
-    mock_ids: tuple[int, ...] | None = option(
-        checks.list_of(integer, unique=True), "the numbers of the mocks to keep"
-    )
-    exclude_mock_ids: tuple[int, ...] | None = option(
-        checks.list_of(integer, empty=True), "the numbers of the mocks to leave out"
-    )
-    approximate_mocks: Sources | Mapping[str, Sources] | None = option(
-        _sources, "a second, larger and less accurate set of mocks"
-    )
-    exclude_approximate_ids: tuple[int, ...] | None = option(
-        checks.list_of(integer, empty=True), "the numbers of the approximate mocks to leave out"
-    )
-    covariance: str | None = option(checks.file_name, "a sample covariance, in place of mocks")
-    covariance_n_mocks: float | None = option(
-        checks.mock_count,
-        "the number of mocks behind the covariance; .inf if it needs no correction",
-    )
+    path: str | None = option(file_name, file=True)
+    data: str | Array | Mapping[str, str | Array] | None = option(by_segment(_one), file=True)
+    mocks: Sources | Mapping[str, Sources] | None = option(_sources, file=True)
+    columns: Columns | Mapping[str, Columns] | None = option(accepted.columns)
+    one_mock_per: str | None = option(partial(choice, valid=("row", "column")))
+    n_mocks: int | None = option(accepted.count_or_all)
+    mock_set: int | None = option(integer)
+    mock_ids: tuple[int, ...] | None = option(list_of(accepted.mock_number, unique=True))
+    exclude_mock_ids: tuple[int, ...] | None = option(_ids)
+    approximate_mocks: Sources | Mapping[str, Sources] | None = option(_sources, file=True)
+    exclude_approximate_ids: tuple[int, ...] | None = option(_ids)
+    covariance: str | Array | None = option(_one, "covariance", file=True)
+    covariance_n_mocks: float | None = option(accepted.mock_count)
     covariance_add: tuple[str, ...] | None = option(
-        checks.list_of(checks.file_name, empty=True), "files of known covariances, added last"
+        list_of(file_name, empty=True), "covariance", file=True
     )
-    target: str | None = option(checks.file_name, "a covariance to shrink towards")
-    mask: str | tuple[bool | int, ...] | None = option(
-        checks.file_or(checks.list_of(checks.mask_entry)),
-        "the places to keep, from 0, or one flag a bin",
-    )
-    window: str | Literal[False] | None = option(
-        checks.file_or_false, "the matrix from the theory to the data"
-    )
+    target: str | None = option(file_name, "target", "covariance", file=True)
+    mask: str | tuple[bool | int, ...] | None = option(file_or(list_of(accepted.mask_entry)))
+    window: str | Literal[False] | None = option(accepted.file_or_false, "window", file=True)
 
     def __post_init__(self) -> None:
         for declared in fields(self):
@@ -93,11 +79,12 @@ class Files:
                 "`covariance_n_mocks` describes a `covariance` file, but `mocks` are given. "
                 "Remove it, or use `n_mocks` to take fewer mocks."
             )
-        if self.mocks is None and self.selection:
-            raise ValueError(
-                f"`{self.selection[0]}` chooses among `mocks`, and there are none. Remove it. The "
-                "number of mocks behind a `covariance` is `covariance_n_mocks`."
-            )
+        for name in MOCK_SELECTION if self.mocks is None else ():
+            if getattr(self, name):
+                raise ValueError(
+                    f"`{name}` chooses among `mocks`, and there are none. Remove it. The number of "
+                    "mocks behind a `covariance` is `covariance_n_mocks`."
+                )
         if self.exclude_approximate_ids and self.approximate_mocks is None:
             raise ValueError(
                 "`exclude_approximate_ids` chooses among `approximate_mocks`, and there are none. "
@@ -106,63 +93,64 @@ class Files:
         if self.mock_set and not self.n_mocks:
             raise ValueError("`mock_set` counts blocks of `n_mocks` mocks. Set `n_mocks` too.")
 
-    @property
-    def selection(self) -> list[str]:
-        """The options that are set and that choose among mocks."""
-        return [name for name in MOCK_SELECTION if getattr(self, name)]
 
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class MultipoleFiles(Files):
     """The files and cuts of power-spectrum multipoles."""
 
-    ells: tuple[int, ...] | None = option(
-        checks.list_of(checks.multipole, unique=True),
-        "the multipoles of P(k) to keep, of 0, 2 and 4",
-    )
-    kmin: Limits | None = option(_cut, "the least k in h/Mpc: one number, or one a multipole")
-    kmax: Limits | None = option(_cut, "the greatest k in h/Mpc: one number, or one a multipole")
-    rebin: int | None = option(partial(integer, least=1), "join this many bins of P(k) into one")
-    k: Numbers | None = option(_numbers, "the bins' wavenumbers, where no file states them")
-    shot_noise: float | None = option(
-        partial(number, positive=True), "the shot noise that was subtracted from the monopole"
-    )
-    bao: bool | None = option(flag, "whether to keep the BAO entries of the data's file")
-    z: float | None = option(checks.redshift, "the effective redshift")
-    wide_angle: str | Literal[False] | None = option(
-        checks.file_or_false, "a matrix that acts before the window"
-    )
-    window_templates: bool | None = option(flag, "whether to marginalise a window's templates")
-    window_k: Numbers | None = option(_numbers, "the theory k of a bare window's columns")
-    window_ells: tuple[int, ...] | None = option(
-        checks.list_of(integer, unique=True), "the multipoles of a bare window's columns"
-    )
-    window_ells_out: tuple[int, ...] | None = option(
-        checks.list_of(integer, unique=True), "the multipoles of a bare window's rows"
-    )
+    ells: tuple[int, ...] | None = option(list_of(accepted.multipole, unique=True))
+    kmin: Limits | None = option(_cut)
+    kmax: Limits | None = option(_cut)
+    rebin: int | None = option(partial(integer, least=1))
+    k: Numbers | None = option(_numbers, "mean", "x")
+    shot_noise: float | None = option(partial(number, positive=True))
+    bao: bool | None = option(flag)
+    z: float | None = option(accepted.redshift)
+    wide_angle: str | Literal[False] | None = option(accepted.file_or_false, "window", file=True)
+    window_templates: bool | None = option(flag)
+    window_k: Numbers | None = option(_numbers, "window_k", "x")
+    window_ells: tuple[int, ...] | None = option(list_of(integer, unique=True))
+    window_ells_out: tuple[int, ...] | None = option(list_of(integer, unique=True))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class VectorFiles(Files):
     """The files and cuts of any summary statistic."""
 
     statistic: str | Mapping[str, str] | None = option(
-        checks.by_segment(checks.statistic), f"what the vector is: {', '.join(STATISTICS)}"
+        by_segment(partial(choice, valid=STATISTICS))
     )
-    x: Numbers | None = option(_numbers, "each bin's position, where no file states it")
+    x: Numbers | None = option(_numbers, "x", "mean", "ell")
     segment: str | tuple[str | float, ...] | None = option(
-        checks.file_or(checks.list_of(checks.label)), "each bin's segment, where no file states it"
+        file_or(list_of(accepted.label)), "segment", "ell"
     )
-    xmin: Limits | None = option(_cut, "the least position: one number, or one a segment")
-    xmax: Limits | None = option(_cut, "the greatest position: one number, or one a segment")
+    xmin: Limits | None = option(_cut)
+    xmax: Limits | None = option(_cut)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class AnyFiles(VectorFiles, MultipoleFiles):
     """The files and cuts of a covariance that is estimated with no model."""
 
 
+OPTIONS = {item.name: item for item in fields(AnyFiles)}
+FILE_OPTIONS = tuple(name for name, item in OPTIONS.items() if item.metadata["file"])
 # What a covariance can depend on: every option but those that only a model needs.
-READ_OPTIONS = {
-    item.name: item for item in fields(AnyFiles) if not item.name.startswith(("z", "wi"))
-}
+READ_OPTIONS = [name for name in OPTIONS if not name.startswith(("z", "window", "wide_angle"))]
+
+
+def is_spectrum(files: Files) -> bool:
+    """Say whether the vector is a power spectrum. With no model, an option such as `kmax` says."""
+    if not isinstance(files, AnyFiles):
+        return isinstance(files, MultipoleFiles)
+    spectrum, vector = (
+        [f.name for f in fields(kind)[len(fields(Files)) :] if getattr(files, f.name) is not None]
+        for kind in (MultipoleFiles, VectorFiles)
+    )
+    spectrum = [name for name in spectrum if name != "bao"]
+    if spectrum and (clash := [n for n in vector if getattr(files, n) != "power_multipoles"]):
+        raise ValueError(
+            f"`{spectrum[0]}` is for power-spectrum multipoles, and `{clash[0]}` for any "
+            "statistic. Use `kmin`, `kmax` and `k`, or else `xmin`, `xmax` and `x`."
+        )
+    return bool(spectrum)

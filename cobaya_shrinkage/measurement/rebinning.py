@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from cobaya_shrinkage.readers.axis import Axis, shell_mean
-from cobaya_shrinkage.readers.names import BAO
+from cobaya_shrinkage.formats.names import BAO
+from cobaya_shrinkage.measurement.matching import shell_mean
+from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 
@@ -42,20 +43,20 @@ class Projection:
         return type(self)(first.index[self.index].reshape(shape), weights.reshape(shape))
 
 
-def edges_of(axis: Axis) -> Array:
+def edges_of(bins: Bins) -> Array:
     """Return the bins' edges, shape (d, 2): those that are stated, or else inferred from k."""
-    edges, stated = np.column_stack([axis.x, axis.x]), axis.states("edges")
+    edges, stated = np.column_stack([bins.x, bins.x]), bins.states("edges")
     inferred: dict[bytes, Array] = {}
-    for bins in axis.segments.values():
-        if stated[bins].all():
-            edges[bins] = axis["edges"][bins]
+    for rows in bins.segments.values():
+        if stated[rows].all():
+            edges[rows] = bins["edges"][rows]
             continue
-        bins = bins[np.argsort(axis.x[bins])]
-        bins = bins[axis.x[bins] > 0] if axis.x[bins[0]] <= 0 else bins
-        if bins.size > 1:
-            if (key := axis.x[bins].tobytes()) not in inferred:
-                inferred[key] = _inferred_edges(axis.x[bins])
-            edges[bins] = inferred[key]
+        rows = rows[np.argsort(bins.x[rows])]
+        rows = rows[bins.x[rows] > 0] if bins.x[rows[0]] <= 0 else rows
+        if rows.size > 1:
+            if (key := bins.x[rows].tobytes()) not in inferred:
+                inferred[key] = _inferred_edges(bins.x[rows])
+            edges[rows] = inferred[key]
     return np.maximum(edges, 0)
 
 
@@ -85,45 +86,46 @@ def _inferred_edges(k: Array) -> Array:
     return np.column_stack([bounds[:-1], bounds[1:]])
 
 
-def rebinned(axis: Axis, factor: int) -> tuple[Axis, Projection]:
+def rebinned(bins: Bins, factor: int) -> tuple[Bins, Projection]:
     """Join each `factor` neighbouring bins of each segment, from the lowest.
 
     The weights are the numbers of modes, or else the shells' volumes. Bins that are left over at
     the end of a segment are dropped, and BAO entries stay as they are.
     """
     if factor == 1:
-        return axis, Projection(np.arange(len(axis))[:, None], np.ones((len(axis), 1)))
+        return bins, Projection(np.arange(len(bins))[:, None], np.ones((len(bins), 1)))
     groups = []
-    for bins in axis.segments.values():
-        if axis["statistic"][bins[0]] == BAO:
-            bins = np.repeat(bins, factor)
-        if bins.size < factor:
-            raise ValueError(f"`rebin` is {factor}, but a multipole has only {bins.size} bins.")
-        bins = bins[np.argsort(axis.x[bins], kind="stable")]
-        groups.append(bins[: bins.size - bins.size % factor].reshape(-1, factor))
+    for rows in bins.segments.values():
+        if bins["statistic"][rows[0]] == BAO:
+            rows = np.repeat(rows, factor)
+        if rows.size < factor:
+            raise ValueError(f"`rebin` is {factor}, but a multipole has only {rows.size} bins.")
+        rows = rows[np.argsort(bins.x[rows], kind="stable")]
+        groups.append(rows[: rows.size - rows.size % factor].reshape(-1, factor))
     index = np.concatenate(groups)
-    edges = edges_of(axis)
-    has_modes = axis.states("n_modes")
-    counts = np.where(has_modes, axis["n_modes"], np.diff(edges**3)[:, 0])[index]
+    edges = edges_of(bins)
+    has_modes = bins.states("n_modes")
+    counts = np.where(has_modes, bins["n_modes"], np.diff(edges**3)[:, 0])[index]
     total = counts.sum(axis=1)
     weights = np.where(total[:, None] > 0, counts, 1.0)
     projection = Projection(index, weights / weights.sum(axis=1, keepdims=True))
-    joined = axis.take(index[:, 0]).having(
-        x=projection(axis.x),
+    joined = bins.take(index[:, 0]).having(
+        x=projection(bins.x),
+        centre=None,
         n_modes=np.where(has_modes[index[:, 0]], total, np.nan),
         edges=np.column_stack([edges[index[:, 0], 0], edges[index[:, -1], 1]]),
     )
     return joined, projection
 
 
-def coarseness(axis: Axis, reference: Axis) -> float:
-    """Return how many times wider the bins of `axis` are than those of `reference`."""
+def coarseness(bins: Bins, reference: Bins) -> float:
+    """Return how many times wider `bins` are than those of `reference`."""
 
-    def width(of: Axis) -> float:
+    def width(of: Bins) -> float:
         if of.states("edges").any():
             return float(np.nanmedian(np.diff(of["edges"])))
         x = np.sort(of.x[max(of.segments.values(), key=len)])
         return float(np.median(np.diff(x))) if x.size > 1 else 0.0
 
-    widths = width(axis), width(reference)
+    widths = width(bins), width(reference)
     return widths[0] / widths[1] if widths[0] > 0 and widths[1] > 0 else 1.0

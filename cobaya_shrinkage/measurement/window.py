@@ -4,13 +4,15 @@ from functools import cache
 
 import numpy as np
 
-from cobaya_shrinkage.measurement.bare import layout_of, sizes
-from cobaya_shrinkage.measurement.checks import MULTIPOLES
-from cobaya_shrinkage.measurement.grid import Grid
-from cobaya_shrinkage.measurement.inputs import Inputs, about
+from cobaya_shrinkage.formats.contents import Matrix
+from cobaya_shrinkage.formats.names import SPECTRUM
+from cobaya_shrinkage.measurement.accepted import MULTIPOLES
+from cobaya_shrinkage.measurement.bare import listing_of, sizes
 from cobaya_shrinkage.measurement.measurement import Window
+from cobaya_shrinkage.measurement.opening import Inputs, about
 from cobaya_shrinkage.measurement.options import MultipoleFiles
 from cobaya_shrinkage.measurement.rebinning import edges_of
+from cobaya_shrinkage.measurement.selection import Selection
 from cobaya_shrinkage.measurement.window_axes import (
     AXES,
     check_alignment,
@@ -19,19 +21,17 @@ from cobaya_shrinkage.measurement.window_axes import (
     stated_or_said,
     with_wide_angle,
 )
-from cobaya_shrinkage.readers.axis import Axis
-from cobaya_shrinkage.readers.contents import Matrix
-from cobaya_shrinkage.readers.names import SPECTRUM
-from cobaya_shrinkage.readers.orientation import orientations
+from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
 
 _nodes = cache(np.polynomial.legendre.leggauss)
 
 
-def mixing_of(inputs: Inputs, name: str, window: Matrix, grid: Grid) -> Array:
+def mixing_of(inputs: Inputs, cuts: Selection) -> Array:
     """Return the kept rows of the window of any statistic."""
+    name, window = inputs.matrices["window"]
     with about("window"):
-        mixing, rows = _kept_rows(inputs, name, window, grid)
+        mixing, rows = _kept_rows(inputs, name, window, cuts)
     model = f"the model has {mixing.shape[1]} entries"
     if window.theory is not None:
         model += f" ({', '.join(window.theory.segments)})"
@@ -43,7 +43,7 @@ def _kept_rows(
     inputs: Inputs,
     name: str,
     window: Matrix,
-    grid: Grid,
+    cuts: Selection,
     ells: tuple[int, ...] | None = None,
     width: int | None = None,
 ) -> tuple[Array, str]:
@@ -56,38 +56,44 @@ def _kept_rows(
         held = [ell for ell in dict.fromkeys(stated["ell"].tolist()) if ell >= 0]
         if ells is not None and held and list(ells) != held:
             raise ValueError(f"{name} has ℓ = {held}. Remove `window_ells_out`.")
-        project, rows = grid.locate(stated, name, inputs.warnings), "the bins that the file states"
+        project, rows = (
+            cuts.locate(stated, name, inputs.warnings),
+            "the bins that the file states",
+        )
     else:
-        turns = orientations(values.T, lambda row: bool(layout_of(grid, row[0], ells)), width)
-        if turns and turns[0].rows.shape == values.shape != values.T.shape:
+        fit = [
+            width in (None, w) and listing_of(cuts, h, ells)
+            for h, w in (values.shape, values.T.shape)
+        ]
+        if fit[1] and not fit[0]:
             values = values.T
             inputs.note("window", f"{name} is transposed, as only then do its axes fit")
-        if (layout := layout_of(grid, len(values), ells)) is None:
+        if (listing := listing_of(cuts, len(values), ells)) is None:
             said = f" for `window_ells_out` = {list(ells)}" if ells else ""
-            raise ValueError(f"{name} has {len(values)} rows{said}, but {sizes(grid, ells)}")
-        project, rows = layout.projection, f"the data's bins, {layout.description}"
+            raise ValueError(f"{name} has {len(values)} rows{said}, but {sizes(cuts, ells)}")
+        project, rows = listing.projection, f"the data's bins, {listing.description}"
     kept = project(values.T).T
     for row in np.flatnonzero(~np.isfinite(kept).all(axis=1)):
-        raise ValueError(f"{name} is NaN or infinite in the row of {grid.bins.label(row)}.")
+        raise ValueError(f"{name} is NaN or infinite in the row of {cuts.bins.label(row)}.")
     return kept, rows
 
 
 def window_of(
-    inputs: Inputs, files: MultipoleFiles, given: tuple[str, Matrix] | None, grid: Grid
+    inputs: Inputs, files: MultipoleFiles, cuts: Selection
 ) -> tuple[Window, Array | None]:
     """Return the map from the theory's multipoles, and the covariance of the window's templates.
 
     It holds the wide-angle matrix and the window; with no window, the average over the bins.
     """
-    spectrum, rows = grid.part(grid.raw["statistic"] == SPECTRUM)
+    spectrum, rows = cuts.part(cuts.raw["statistic"] == SPECTRUM)
     edges, templates = edges_of(spectrum.whole)[spectrum.kept], None
-    if given is not None:
+    if (given := inputs.matrices.get("window")) is not None:
         window, templates = _from_file(inputs, files, *given, spectrum, edges)
     else:
         for option in ("wide_angle", *AXES):
             if getattr(files, option):
                 raise ValueError(f"`{option}` belongs to a `window`, and none is given.")
-        source = "as the data state them" if grid.raw.states("edges").any() else "inferred from k"
+        source = "as the data state them" if cuts.raw.states("edges").any() else "inferred from k"
         inputs.note("window", f"no window, so the model is averaged over the bins, {source}")
         window = _bin_average(edges, spectrum.bins["ell"])
     # BAO entries come last, and bypass the window.
@@ -98,7 +104,7 @@ def window_of(
 
 
 def _from_file(
-    inputs: Inputs, files: MultipoleFiles, name: str, window: Matrix, grid: Grid, edges: Array
+    inputs: Inputs, files: MultipoleFiles, name: str, window: Matrix, cuts: Selection, edges: Array
 ) -> tuple[Window, Array | None]:
     wide = inputs.matrix("wide_angle", files.wide_angle) if files.wide_angle else None
     k, theory, templates = inputs.array("window_k"), window.theory, None
@@ -106,7 +112,7 @@ def _from_file(
         require_axes(files, name, window, wide)
         width = None if k is None else k.size * len(files.window_ells or ())
         width = width if wide is None else len(wide.values)
-        matrix, rows = _kept_rows(inputs, name, window, grid, files.window_ells_out, width)
+        matrix, rows = _kept_rows(inputs, name, window, cuts, files.window_ells_out, width)
         if theory is not None:
             matrix, theory, templates = _split(inputs, name, matrix, theory)
         if theory is not None and window.averaged > 1:
@@ -116,9 +122,9 @@ def _from_file(
         if wide is not None:
             matrix, theory = with_wide_angle(files, matrix, theory, wide)
         theory = stated_or_said(files, k, name, matrix.shape[1], theory)
-        result = _tidied(inputs, matrix, theory, grid)
+        result = _tidied(inputs, matrix, theory, cuts)
         if window.theory is None:
-            check_alignment(result, grid, np.diff(edges)[:, 0], name)
+            check_alignment(result, cuts, np.diff(edges)[:, 0], name)
     ells = theory.groups("ell")
     inputs.note(
         "window",
@@ -130,9 +136,9 @@ def _from_file(
 
 
 def _split(
-    inputs: Inputs, name: str, matrix: Array, theory: Axis
-) -> tuple[Array, Axis, Array | None]:
-    """Return the columns of the multipoles with their axis, and the templates at one σ each."""
+    inputs: Inputs, name: str, matrix: Array, theory: Bins
+) -> tuple[Array, Bins, Array | None]:
+    """Return the columns of the multipoles with their bins, and the templates at one σ each."""
     is_multipole = (theory["ell"] >= 0) & np.isin(theory["statistic"], ("", SPECTRUM))
     is_template = ~is_multipole & (theory["prior_variance"] >= 0)
     unknown = ~is_multipole & ~is_template & matrix.any(axis=0)
@@ -143,14 +149,14 @@ def _split(
             "wide-angle orders, fold them into the window first; or use `DataVector`."
         )
     templates = None
-    if is_template.any():
+    if is_template.any() and getattr(inputs.files, "window_templates", None) is not False:
         templates = matrix[:, is_template] * np.sqrt(theory["prior_variance"][is_template])
         names = ", ".join(theory.take(is_template).segments)
         inputs.note("window", f"its templates ({names}) are marginalised under their priors")
     return matrix[:, is_multipole], theory.take(is_multipole), templates
 
 
-def _spread(matrix: Array, theory: Axis, count: int) -> tuple[Array, Axis]:
+def _spread(matrix: Array, theory: Bins, count: int) -> tuple[Array, Bins]:
     """Split each evenly spaced theory bin into `count`, weighted by k²."""
     width = theory.x[1] - theory.x[0]
     k = theory.x[:, None] + width * ((np.arange(count) + 0.5) / count - 0.5)
@@ -159,7 +165,7 @@ def _spread(matrix: Array, theory: Axis, count: int) -> tuple[Array, Axis]:
     return (matrix[..., None] * weights).reshape(len(matrix), -1), fine
 
 
-def _tidied(inputs: Inputs, matrix: Array, theory: Axis, grid: Grid) -> Window:
+def _tidied(inputs: Inputs, matrix: Array, theory: Bins, cuts: Selection) -> Window:
     """Put the columns on one ascending grid, without those that the model or the rows lack."""
     used = matrix.any(axis=0)
     modelled = np.isin(theory["ell"], MULTIPOLES)
@@ -170,7 +176,7 @@ def _tidied(inputs: Inputs, matrix: Array, theory: Axis, grid: Grid) -> Window:
     used &= modelled & (theory.x > 0)
     blank = ~matrix[:, used].any(axis=1)
     if blank.any():
-        raise ValueError(f"its row for {grid.bins.label(blank.argmax())} is zero. Cut that bin.")
+        raise ValueError(f"its row for {cuts.bins.label(blank.argmax())} is zero. Cut that bin.")
     k, column = np.unique(theory.x[used], return_inverse=True)
     ells, block = np.unique(theory["ell"][used], return_inverse=True)
     tidy = np.zeros((len(matrix), ells.size * k.size))

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from cobaya_shrinkage.measurement.grid import Grid
-from cobaya_shrinkage.measurement.inputs import about
+from cobaya_shrinkage.formats.contents import Matrix
+from cobaya_shrinkage.formats.matrices import theory_bins
+from cobaya_shrinkage.measurement.matching import match
 from cobaya_shrinkage.measurement.measurement import Window
+from cobaya_shrinkage.measurement.opening import about
 from cobaya_shrinkage.measurement.options import MultipoleFiles
-from cobaya_shrinkage.readers.axis import Axis
-from cobaya_shrinkage.readers.contents import Matrix
-from cobaya_shrinkage.readers.matching import match
-from cobaya_shrinkage.readers.matrices import theory_axis
+from cobaya_shrinkage.measurement.selection import Selection
+from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
 
 AXES = ("window_k", "window_ells", "window_ells_out")
@@ -31,15 +31,15 @@ def require_axes(files: MultipoleFiles, name: str, window: Matrix, wide: Matrix 
         )
 
 
-def is_grid_of(k: Array, theory: Axis) -> bool:
+def is_grid_of(k: Array, theory: Bins) -> bool:
     """Say whether `k` is the grid of a window's theory."""
-    first = Axis.of({"x": theory.x[next(iter(theory.segments.values()))]})
-    return k.size == len(first) and bool((match(Axis.of({"x": k}), first) >= 0).all())
+    first = Bins.of({"x": theory.x[next(iter(theory.segments.values()))]})
+    return k.size == len(first) and bool((match(Bins.of({"x": k}), first) >= 0).all())
 
 
 def with_wide_angle(
-    files: MultipoleFiles, matrix: Array, theory: Axis | None, wide: Matrix
-) -> tuple[Array, Axis | None]:
+    files: MultipoleFiles, matrix: Array, theory: Bins | None, wide: Matrix
+) -> tuple[Array, Bins | None]:
     """Return the window times the wide-angle matrix, and the columns of that, if stated."""
     differ = len(wide.values) != matrix.shape[1]
     if not differ and theory is not None and wide.rows is not None:
@@ -60,8 +60,8 @@ def with_wide_angle(
 
 
 def stated_or_said(
-    files: MultipoleFiles, k: Array | None, name: str, size: int, stated: Axis | None
-) -> Axis:
+    files: MultipoleFiles, k: Array | None, name: str, size: int, stated: Bins | None
+) -> Bins:
     """Return the axis of the columns, from the files or the options. Both must agree."""
     ells = files.window_ells
     if stated is not None:
@@ -83,18 +83,18 @@ def stated_or_said(
     for choice in choices:
         if k.size * len(choice) == size:
             with about("window_k"):
-                return theory_axis(k, np.array(choice), size)
+                return theory_bins(k, np.array(choice), size)
     raise ValueError(
         f"{files.wide_angle or name} has {size} columns, but `window_k` and `window_ells` make "
         f"{k.size} × {len(ells)}. Correct them."
     )
 
 
-def check_alignment(window: Window, grid: Grid, widths: Array, name: str) -> None:
+def check_alignment(window: Window, cuts: Selection, widths: Array, name: str) -> None:
     """Refuse a bare window whose rows, on the user's theory grid, peak beside the data's bins."""
     blocks = window.matrix.reshape(len(widths), len(window.ells), -1)
     peaks, offsets = np.full((2, len(widths)), np.nan)
-    for row, (k, ell) in enumerate(zip(grid.bins.x, grid.bins["ell"], strict=True)):
+    for row, (k, ell) in enumerate(zip(cuts.bins.x, cuts.bins["ell"], strict=True)):
         response = blocks[row, window.ells.index(ell)] if ell in window.ells else np.zeros(1)
         # The peak alone: a window's wings are lopsided, and would pull the mean aside.
         core = response > 0.2 * np.abs(response).max()
@@ -107,7 +107,7 @@ def check_alignment(window: Window, grid: Grid, widths: Array, name: str) -> Non
     if np.isfinite(offsets).mean() >= 0.5 and abs(shift := np.nanmedian(offsets)) > 0.3:
         row = int(np.argmax(np.abs(offsets) > 0.3))
         raise ValueError(
-            f"{name} does not fit the bins of the data {grid.name}. By `window_k`, its rows lie "
-            f"{shift:+.2f} bins from theirs: that for {grid.bins.label(row)} is centred on "
+            f"{name} does not fit the bins of the data {cuts.inputs.name}. By `window_k`, its rows "
+            f"lie {shift:+.2f} bins from theirs: that for {cuts.bins.label(row)} is centred on "
             f"k = {peaks[row]:.6g}. Check `window_k`, `window_ells` and `window_ells_out`."
         )

@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from cobaya_shrinkage.measurement.loader import read_curve
 from cobaya_shrinkage.models import eisenstein_hu
 from cobaya_shrinkage.models.cosmology import SIGMA8_K, Cosmology, Distances, sigma8_squared
 from cobaya_shrinkage.models.fiducial import TEMPLATE_K, solve
-from cobaya_shrinkage.readers.curves import read_curve
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 

@@ -43,27 +43,29 @@ def digest(*parts: object) -> str:
 @cache
 def parser_version() -> str:
     """Return a hash that changes with any edit of the readers."""
-    sources = [Path(__file__), *sorted(Path(__file__).parent.with_name("readers").glob("*.py"))]
+    packages = (
+        Path(__file__).parents[1] / name for name in ("formats", "measurement", "statistics")
+    )
+    sources = [Path(__file__), *sorted(path for each in packages for path in each.glob("*.py"))]
     return digest(np.__version__, [hashlib.sha256(s.read_bytes()).hexdigest() for s in sources])
 
 
-def cached(key: str, parse: Callable[[], Arrays]) -> Arrays:
-    """Return what `parse` returns, from disk if it has run before.
+def _entry(key: str) -> Path:
+    return folder() / f"parsed-{digest(key, parser_version())}.npz"
 
-    Parameters
-    ----------
-    key : str
-        Everything that the result depends on: the input's hash, and the options.
-    parse : callable
-        Returns named arrays of numbers or text.
-    """
-    entry = folder() / f"parsed-{digest(key, parser_version())}.npz"
+
+def fetch(key: str) -> Arrays:
+    """Return the arrays that `store` was given under this key, or none."""
     # NumPy and zipfile report a damaged archive through many unrelated exceptions.
     with suppress(Exception):
-        return _load(entry)
-    arrays = parse()
-    with suppress(OSError):
-        _store(entry, arrays)
+        return _load(_entry(key))
+    return {}
+
+
+def cached(key: str, work: Callable[[], Arrays]) -> Arrays:
+    """Return what `work` returns, from disk if it has run before."""
+    if not (arrays := fetch(key)):
+        store(key, arrays := work())
     return arrays
 
 
@@ -83,12 +85,15 @@ def _load(entry: Path) -> Arrays:
     return arrays
 
 
-def _store(entry: Path, arrays: Arrays) -> None:
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    manifest: dict[str, Any] = {_MANIFEST: np.array([entry.name, *arrays])}
-    with replacing(entry) as draft, draft.open("wb") as stream:
-        np.savez(stream, *arrays.values(), **manifest)
-    trim()
+def store(key: str, arrays: Arrays) -> None:
+    """Keep named arrays of numbers or text. The `key` has all that they depend on."""
+    entry = _entry(key)
+    with suppress(OSError):
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        manifest: dict[str, Any] = {_MANIFEST: np.array([entry.name, *arrays])}
+        with replacing(entry) as draft, draft.open("wb") as stream:
+            np.savez(stream, *arrays.values(), **manifest)
+        trim()
 
 
 def mark_used(entry: Path) -> None:

@@ -11,10 +11,10 @@ from cobaya_shrinkage.analysis import inputs
 from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
-from cobaya_shrinkage.measurement import MultipoleFiles, VectorFiles, load_multipoles, load_vector
+from cobaya_shrinkage.measurement import MultipoleFiles, VectorFiles
 from cobaya_shrinkage.statistics import Bins
 
-MULTIPOLES, VECTOR = (MultipoleFiles, load_multipoles), (VectorFiles, load_vector)
+MULTIPOLES, VECTOR = MultipoleFiles, VectorFiles
 
 
 def resumed(folder, kind, hashed, **given):
@@ -24,7 +24,7 @@ def resumed(folder, kind, hashed, **given):
         options |= {"model": "one_loop", "power_spectrum": None}
     chain = {"cobaya_shrinkage": "0.1.0", "inputs": dict.fromkeys(hashed, "")}
     resolved = migration.upgraded_fingerprint(chain, options)["resolved"]
-    return inputs.load_inputs(options | resolved, Method(), *kind)[0]
+    return inputs.load_inputs(options | resolved, Method(), kind)[0]
 
 
 def test_a_likelihood_file_is_corrected_and_has_no_templates(tmp_path):
@@ -63,5 +63,5 @@ def test_an_export_that_knows_no_statistic_finds_its_bins(tmp_path, monkeypatch,
     record = Estimate("sample", COVARIANCE[:12, :12], 30, bins=stored, origin=origin)
     monkeypatch.setattr(inputs, "_export", lambda _: (record, ""))
     options = {"path": tmp_path, "data": save(tmp_path, "d.npz", **arrays), "mask": [3, 5, 8]}
-    matched = inputs.load_inputs(options | {"covariance": "e.npz"}, Method(), *VECTOR)[1].covariance
+    matched = inputs.load_inputs(options | {"covariance": "e.npz"}, Method(), VECTOR)[1].covariance
     assert_array_equal(matched, COVARIANCE[np.ix_([3, 5, 8], [3, 5, 8])])

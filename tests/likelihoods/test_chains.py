@@ -303,10 +303,10 @@ RANKS = """
 import sys
 import numpy as np
 from cobaya import mpi, run
-from cobaya_shrinkage.measurement import load_multipoles
-import cobaya_shrinkage.likelihoods.multipoles as module
+from cobaya_shrinkage.measurement import load
+import cobaya_shrinkage.analysis.inputs as module
 
-module.load_multipoles = lambda *a, **k: print("READING") or load_multipoles(*a, **k)
+module.load = lambda *a, **k: print("READING") or load(*a, **k)
 (like,) = run("run.yaml")[1].model.likelihood.values()
 np.save(f"rank{mpi.rank()}.npy", like.estimate.covariance)
 """

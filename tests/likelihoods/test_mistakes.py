@@ -1,5 +1,7 @@
 """Mistakes in a user's files that would otherwise give a wrong result in silence."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from measurement import toy
@@ -12,14 +14,16 @@ from cobaya_shrinkage import export, fit
 def test_a_header_with_an_unknown_position_still_names_the_errors(position, tmp_path):
     poles = [toy.DATA[0], np.ones(12), toy.DATA[1]]
     name = toy.save(tmp_path, "a.txt", toy.table(poles, header=f"{position} P0 sigma_P0 P2"))
-    found = toy.multipoles(tmp_path, data=name, k=toy.K)
+    read = partial(toy.multipoles, tmp_path, data=name, k=toy.K)
+    found = read() if position == "kval" else toy.pasted(read)
     np.testing.assert_allclose(found.data, toy.DATA.ravel()[toy.KEPT])
 
 
 @pytest.mark.parametrize("header", ["rp wp err", "R DeltaSigma error", "dist signal err"])
 def test_usual_headers_of_other_statistics(header, tmp_path):
     name = toy.save(tmp_path, "a.txt", toy.table(toy.DATA[:2], header=header))
-    found = toy.vector(tmp_path, data=name)
+    read = partial(toy.vector, tmp_path, data=name)
+    found = toy.pasted(read) if header.startswith("dist") else read()
     np.testing.assert_allclose([found.bins.x, found.data], [toy.K, toy.DATA[0]])
 
 
@@ -32,8 +36,7 @@ def test_mocks_of_two_samples_are_not_pooled(tmp_path):
 
 def test_square_mocks_that_are_transposed_or_a_covariance(tmp_path):
     square = toy.FLAT[:18, toy.KEPT]
-    assert not toy.multipoles(tmp_path, mocks=toy.save(tmp_path, "a.npy", square)).warnings
-    with pytest.raises(ValueError, match="transpose it"):
+    with pytest.raises(ValueError, match="either way round"):
         toy.multipoles(tmp_path, mocks=toy.save(tmp_path, "b.npy", square.T))
     with pytest.raises(ValueError, match="Give it as `covariance`"):
         toy.multipoles(tmp_path, mocks=toy.save(tmp_path, "c.npy", toy.COVARIANCE))

@@ -1,12 +1,16 @@
-"""A random vector, in every layout that is read, gives one ln L or a refusal, and nothing else."""
+"""A random vector gives one ln L in every layout that must be read, and no other in any."""
 
 import io
+import re
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from measurement.toy import archive, multipoles, poles_tree, save, save_lsstypes, table, vector
+
+import yaml
 
 
 def survey(seed):
@@ -139,34 +143,56 @@ def written(folder, layouts, s):
     return names
 
 
-def outcomes(folder, seed):
-    """Yield each pair of layouts, and its ln L over the true one; None for a refusal."""
-    s = survey(seed)
-    truth = ln_l(s.data[:, : s.kept].ravel(), s.mocks[..., : s.kept].reshape(len(s.flat), -1))
-    data = written(folder, STATED_DATA | OTHER_DATA | REORDERED_DATA, s)
-    mocks = written(folder, STATED_MOCKS | OTHER_MOCKS, s)
-    pairs = [("header", label) for label in mocks]
-    pairs += [(label, other) for label in list(data)[1:] for other in ("npz", "rows")]
-    for first, second in pairs:
-        files = {"data": data[first], "mocks": mocks[second]}
-        for load, cuts in (
-            (multipoles, {"ells": None, "kmax": s.kmax}),
-            (vector, {"xmax": s.kmax}),
-        ):
-            # A bare array beside a `DataVector` is, by definition, in the order of the data's file.
-            if load is vector and first in REORDERED_DATA and second == "rows":
-                continue
-            try:
-                found = load(folder, **files, **cuts)
-            except ValueError:
-                yield first, second, None
+# Only their shapes say which way round these are, and what is to be set where both ways fit.
+BY_SHAPE = dict.fromkeys(("rows", "cut rows", "grids", "frame", "batches"), "row")
+BY_SHAPE |= dict.fromkeys(("columns", "mocks last"), "column")
+# Tables with no header. They are read once the line that their refusal offers is pasted.
+BY_LINE = ("no header", "table array", "rows"), ("tables", "bare files")
+NEVER = ("k first", "k on top", "numbered")
+
+
+def outcome(load, folder, way, paste, **options):
+    """Return the measurement or None, and the lines that refusals asked for on the way."""
+    added = {}
+    while True:
+        try:
+            return load(folder, **options, **added), added
+        except ValueError as error:
+            line = re.search("`(columns: [^`]+)`", str(error))
+            if way and "one_mock_per" in str(error) and "one_mock_per" not in added:
+                added["one_mock_per"] = way
+            elif line and "columns" not in added and paste:
+                added |= yaml.safe_load(line[1])
             else:
-                yield first, second, ln_l(found.data, found.mocks) / truth
+                return None, added
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_one_ln_l_or_a_refusal(tmp_path, seed):
-    for data, mocks, ratio in outcomes(tmp_path, seed):
-        must_read = data not in OTHER_DATA and mocks in STATED_MOCKS
-        if must_read or ratio is not None:
-            assert ratio == pytest.approx(1, rel=1e-6), (data, mocks)
+def test_each_layout_is_read_or_refused_as_promised(tmp_path, seed):
+    s = survey(seed)
+    truth = ln_l(s.data[:, : s.kept].ravel(), s.mocks[..., : s.kept].reshape(len(s.flat), -1))
+    data = written(tmp_path, STATED_DATA | OTHER_DATA | REORDERED_DATA, s)
+    mocks = written(tmp_path, STATED_MOCKS | OTHER_MOCKS, s)
+    pairs = [("header", label) for label in mocks]
+    pairs += [(label, other) for label in list(data)[1:] for other in ("npz", "rows")]
+    loads = [(multipoles, {"ells": None, "kmax": s.kmax}), (vector, {"xmax": s.kmax})]
+    for (first, second), (load, cuts) in product(pairs, loads):
+        # A bare array beside a `DataVector` is, by definition, in the order of the data's file.
+        if load is vector and first in REORDERED_DATA and second == "rows":
+            continue
+        files = {"data": data[first], "mocks": mocks[second]}
+        # Nothing tells a column of errors from a multipole, so no line can be right for those.
+        paste = load is multipoles and first != "no header, errors"
+        found, added = outcome(load, tmp_path, BY_SHAPE.get(second), paste, **files, **cuts)
+        case = first, second, load.__name__, added
+        if found is not None:
+            assert second not in NEVER, case
+            assert ln_l(found.data, found.mocks) == pytest.approx(truth, rel=1e-6), case
+        if first not in OTHER_DATA and second in STATED_MOCKS:
+            assert (found is not None, added) == (True, {}), case
+        by_shape = first in STATED_DATA and second in BY_SHAPE
+        by_line = load is multipoles and (first in BY_LINE[0] or second in BY_LINE[1])
+        # Only a table that is wider than it is tall is offered on its side.
+        by_line &= not (first == "rows" and len(s.k) <= len(s.ells) + 1)
+        if by_shape or by_line or (first in ("vector", "bare grid") and second == "npz"):
+            assert found is not None, case

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from measurement.toy import (
     mock_folder,
     mock_texts,
     multipoles,
+    pasted,
     save,
     table,
 )
@@ -106,7 +109,7 @@ BY_COLUMN = pd.DataFrame(FLAT.T).add_prefix("mock_")
     "text",
     [
         pd.DataFrame(FLAT).to_csv(),
-        pd.DataFrame(FLAT).to_csv(index=False),
+        "#" + pd.DataFrame(FLAT).to_csv(index=False),
         pd.DataFrame(FLAT).to_csv(index=False, header=False),
         pd.DataFrame(FLAT).add_prefix("bin_").to_csv(),
         LONG.assign(mock=np.repeat(range(30), 12))
@@ -120,19 +123,23 @@ def test_a_data_frames_labels_are_not_taken_for_a_mock(tmp_path, text):
     assert_allclose(multipoles(tmp_path, mocks=save(tmp_path, "m.csv", text)).mocks, FLAT[:, KEPT])
 
 
-def test_a_square_array_has_one_mock_a_row_and_the_log_says_so(tmp_path):
-    square = FLAT[:18, KEPT]
-    found = multipoles(tmp_path, mocks=save(tmp_path, "m.npy", square))
-    assert_array_equal(found.mocks, square)
-    assert "square, so each row is one mock" in " ".join(found.notes)
+def test_a_first_row_that_counts_the_columns_is_refused(tmp_path):
+    mocks = save(tmp_path, "m.csv", pd.DataFrame(FLAT).to_csv(index=False))
+    with pytest.raises(ValueError, match=r"first row counts its columns.*Start that line with #"):
+        multipoles(tmp_path, mocks=mocks)
 
 
-@pytest.mark.parametrize("array", [FLAT[:18], FLAT[:24, KEPT]])
-def test_as_many_mocks_as_another_layout_has_bins(tmp_path, array):
-    found = multipoles(tmp_path, mocks=save(tmp_path, "m.npy", array))
-    assert_array_equal(found.mocks, FLAT[: len(array), KEPT])
-    with pytest.raises(ValueError, match=r"fits the data in two ways.*transpose it"):
-        multipoles(tmp_path, mocks=save(tmp_path, "m.npy", array.T))
+@pytest.mark.parametrize("array", [FLAT[:18, KEPT], FLAT[:18], FLAT[:24, KEPT]])
+def test_an_array_that_fits_both_ways_round_needs_a_name_or_the_option(tmp_path, array):
+    read, expected = partial(multipoles, tmp_path), FLAT[: len(array), KEPT]
+    found = pasted(read, "either way round", mocks=save(tmp_path, "m.npy", array))
+    assert_array_equal(found.mocks, expected)
+    turned = save(tmp_path, "t.npy", array.T)
+    with pytest.raises(ValueError, match="`one_mock_per: column` if its last"):
+        read(mocks=turned)
+    assert_array_equal(read(mocks=turned, one_mock_per="column").mocks, expected)
+    for named in (save(tmp_path, "m.npz", mocks=array), array):
+        assert_array_equal(read(mocks=named).mocks, expected)
 
 
 @pytest.mark.parametrize(
@@ -256,7 +263,7 @@ def test_approximate_mocks_are_cut_and_hashed_but_have_their_own_selection(tmp_p
 def test_a_number_that_yaml_may_have_read_as_octal_is_not_left_out_in_silence(tmp_path):
     padded = {f"mock_{n:04}.txt": table(mock) for n, mock in enumerate(MOCKS, start=1)}
     found = multipoles(tmp_path, mocks=mock_folder(tmp_path, padded), exclude_mock_ids=[0o10, 3])
-    assert "leaves out 8 (mock_0008.txt), 3 (mock_0003.txt)" in " ".join(found.notes)
+    assert "leaves out mock 8 (mock_0008.txt), mock 3 (mock_0003.txt)" in " ".join(found.notes)
     (warning,) = found.warnings
     assert "if you meant mock_0010.txt, write 10" in warning
     plain = archive(tmp_path, "plain.zip", mock_texts())

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from measurement.toy import (
@@ -14,6 +16,7 @@ from measurement.toy import (
     K,
     mock_folder,
     multipoles,
+    pasted,
     ps1d,
     pypower_text,
     save,
@@ -113,7 +116,9 @@ def test_bare_data_take_their_bins_from_the_mocks_or_the_option(tmp_path, array,
     data = save(tmp_path, name, array)
     stated = save(tmp_path, "mocks.npz", mocks=MOCKS, k=K, ells=ELLS)
     for options in ({"mocks": stated}, {"k": K.tolist()}):
-        assert_array_equal(multipoles(tmp_path, data=data, **options).data, DATA.ravel()[KEPT])
+        read = partial(multipoles, tmp_path, data=data, **options)
+        found = pasted(read) if name == "bare.txt" and array.shape[0] in (3, 12) else read()
+        assert_array_equal(found.data, DATA.ravel()[KEPT])
     with pytest.raises(ValueError, match=r"no wavenumbers|no header"):
         multipoles(tmp_path, data=data)
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from measurement.test_statistics import SIDES
-from measurement.toy import DATA, MOCKS, K, save, table, vector
+from measurement.toy import DATA, MOCKS, K, read_measurement, save, table, vector
 from numpy.testing import assert_array_equal
 
-from cobaya_shrinkage.measurement import VectorFiles, load_vector, read_measurement, read_mocks
+from cobaya_shrinkage.measurement import read_mocks
 
 
 def tables(folder, header, name="mocks", first=1):
@@ -25,8 +25,6 @@ def test_lone_columns_of_other_names_are_refused_until_renamed(tmp_path):
     with pytest.raises(ValueError, match=r"are xim, against xip \(`columns`"):
         vector(tmp_path, **options)
     assert_array_equal(vector(tmp_path, **options, columns="theta xi").mocks, MOCKS[:8, 0])
-    resumed = load_vector(VectorFiles(path=tmp_path, **options), presumed=True)
-    assert_array_equal(resumed.mocks, MOCKS[:8, 0])
 
 
 @pytest.mark.parametrize(("header", "row"), [("XI_p", 0), ("value", 0), ("xim xip", 1)])
@@ -89,14 +87,18 @@ def test_batches_may_number_their_columns_if_they_do_it_alike(tmp_path):
 
     rows, usual = MOCKS[:, 0, :3], "bin1 bin2 bin3"
     names = [batch("1.txt", rows[:15], usual), batch("2.txt", rows[15:], usual)]
-    assert_array_equal(read_mocks(names, path=tmp_path).values, rows)
+    with pytest.raises(ValueError, match=r"one mock or a batch.*`columns: \[bin1, bin2, bin3\]`"):
+        read_mocks(names, path=tmp_path)
+    assert_array_equal(read_mocks(names, path=tmp_path, one_mock_per="row").values, rows)
+    data = save(tmp_path, "d.txt", DATA[0, :3])
+    assert_array_equal(read_mocks(names, path=tmp_path, data=data).values, rows)
     batch("2.txt", rows[15:], "bin3 bin2 bin1")
     with pytest.raises(ValueError, match="batches of mocks with different bins"):
-        read_mocks(names, path=tmp_path)
+        read_mocks(names, path=tmp_path, data=data)
 
 
 def test_a_folder_that_cannot_be_read_names_its_file_once(tmp_path):
-    with pytest.raises(ValueError, match="may be the position") as refusal:
+    with pytest.raises(ValueError, match=r"`columns: \[x, a, b\]`") as refusal:
         read_mocks(tmp_path / tables(tmp_path, "band a b"))
     assert str(refusal.value).count("Cannot use") == 1
 
@@ -135,7 +137,9 @@ def test_a_coordinate_under_a_longer_name_is_never_data(tmp_path):
     edges = K, K - 0.005, K + 0.005
     assert_array_equal(read("theta theta_min theta_max xip", *edges).values, MOCKS[:4, 0])
     assert_array_equal(read("k1_eff k2_eff k3_eff B0", *SIDES.T).bins.triangles, SIDES)
-    with pytest.raises(ValueError, match="`lmin`, `lmax` may or may not be part of the data"):
+    with pytest.raises(
+        ValueError, match=r"`lmin`, `lmax` may or may not .*\[ell, skip, skip, cl\]"
+    ):
         read("ell lmin lmax cl", *edges)
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from cobaya_shrinkage.datasets import boss, demo
-from cobaya_shrinkage.measurement import MultipoleFiles, load_multipoles
+from cobaya_shrinkage.measurement import MultipoleFiles, load
 from cobaya_shrinkage.models.eisenstein_hu import linear_power
 
 NAMES = boss.release("NGC_z1")
@@ -19,7 +19,7 @@ COVARIANCE_ONLY = {"covariance": NAMES.covariance, "covariance_n_mocks": 2048}
 
 
 def load_boss(folder, sample="NGC_z1", **given):
-    return load_multipoles(MultipoleFiles(**CUTS | boss.preset(sample, folder, given)[0]))
+    return load(MultipoleFiles(**CUTS | boss.preset(sample, folder, given)[0]))
 
 
 def kaiser(found, b, f):
@@ -96,9 +96,9 @@ def test_a_repeat_run_imports_no_heavy_library(boss_folder):
     load_boss(boss_folder)
     script = (
         "import sys; from cobaya_shrinkage.datasets import boss;"
-        "from cobaya_shrinkage.measurement import MultipoleFiles, load_multipoles;"
+        "from cobaya_shrinkage.measurement import MultipoleFiles, load;"
         f"options, _ = boss.preset('NGC_z1', {os.fspath(boss_folder)!r}, {{}});"
-        "load_multipoles(MultipoleFiles(**options));"
+        "load(MultipoleFiles(**options));"
         "print(*{'pandas', 'pooch', 'h5py', 'sacc', 'cobaya', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
@@ -134,7 +134,7 @@ def test_a_preset_prefers_the_best_files_and_says_when_it_falls_back(tmp_path):
 
 def test_the_demos_mocks_scatter_around_its_truth():
     options, notes = demo.preset({"data": None})
-    found = load_multipoles(MultipoleFiles(**options))
+    found = load(MultipoleFiles(**options))
     n, d = found.mocks.shape
     residual = found.mocks.mean(axis=0) - kaiser(found, **demo.TRUTH)
     t_squared = n * residual @ np.linalg.solve(np.cov(found.mocks.T), residual)

@@ -12,6 +12,7 @@ from measurement.toy import (
     MOCKS,
     K,
     poles_tree,
+    read_measurement,
     save,
     save_lsstypes,
     table,
@@ -20,9 +21,8 @@ from measurement.toy import (
 )
 from numpy.testing import assert_array_equal
 
-from cobaya_shrinkage.measurement import Measurement, read_measurement, read_mocks
-from cobaya_shrinkage.readers.names import CONVENTIONS
-from cobaya_shrinkage.statistics import STATISTICS, Bins, MultipoleBins
+from cobaya_shrinkage.measurement import read_mocks
+from cobaya_shrinkage.statistics import Bins
 
 SIDES = np.array(list(combinations_with_replacement([0.03, 0.04, 0.05, 0.06], 3)))[:12]
 PAIRS = {"ell": 1000 * K, "first": ["g", "g", "k"], "second": ["g", "k", "k"]}
@@ -58,7 +58,7 @@ def lsstypes(kind, name, positions):
         (lsstypes("mesh3_spectrum_pole", "k", SIDES), "bispectrum"),
         (arrays(**PAIRS), "angular_spectra"),
         (text("theta xi0 xi2 xi4"), "generic"),
-        (text("k P0 P2 bias"), "generic"),
+        (text("k P0 P2 xip"), "generic"),
         (arrays(x=K, segment=ELLS), "generic"),
     ],
 )
@@ -112,9 +112,9 @@ def test_the_fields_of_angular_spectra_come_from_their_labels(tmp_path, names):
     ("header", "statistic", "message"),
     [
         ("s xi0 xi2 xi4", "power_multipoles", "holds correlation_multipoles, and not power"),
-        ("x a b c", "power_multipoles", "'a' is not a multipole"),
+        ("x a1 a2 a3", "power_multipoles", "'a1' is not a multipole"),
         ("x B0 B2 B4", "bispectrum", "do not state its `triangles`"),
-        ("ell one two six", "angular_spectra", "does not name two fields"),
+        ("ell bin1 bin2 bin3", "angular_spectra", "does not name two fields"),
         ("x a b c", "bispectra", "Did you mean `bispectrum`"),
         ("x a b c", {"pk": "generic"}, "`statistic` names 'pk'"),
     ],
@@ -233,18 +233,20 @@ def test_a_bare_array_of_mocks_needs_no_data(tmp_path, array, options, segments)
     assert np.unique(mocks.bins.segment).size == segments
 
 
-def test_listed_batches_need_no_data(tmp_path):
-    names = [save(tmp_path, f"b{n}.npy", batch) for n, batch in enumerate(np.split(FLAT, 2))]
-    assert_array_equal(read_mocks(names, path=tmp_path).values, FLAT)
-    with pytest.raises(ValueError, match="one mock or a batch"):
-        read_mocks("b*", path=tmp_path)
+@pytest.mark.parametrize(("way", "turn"), [("row", np.asarray), ("column", np.transpose)])
+def test_with_no_data_batches_need_the_option(tmp_path, way, turn):
+    names = [save(tmp_path, f"b{n}.npy", turn(part)) for n, part in enumerate(np.split(FLAT, 2))]
+    for mocks in (names, "b*"):
+        with pytest.raises(ValueError, match=f"one mock or a batch.*`one_mock_per: {way}`"):
+            read_mocks(mocks, path=tmp_path)
+        assert_array_equal(read_mocks(mocks, path=tmp_path, one_mock_per=way).values, FLAT)
 
 
 @pytest.mark.parametrize(
     ("array", "options", "message"),
     [
-        (np.c_[K, MOCKS[:, 0].T], {}, "first column of m.npy rises"),
-        (np.c_[K, MOCKS[:, 0].T][:4], {}, "first column of m.npy rises"),
+        (np.c_[K, MOCKS[:, 0].T], {}, "m.npy: its first column rises"),
+        (np.c_[K, MOCKS[:, 0].T][:4], {}, "m.npy: its first column rises"),
         (FLAT, {"kmx": 0.1}, "Did you mean `kmax`"),
         (FLAT, {"k": K, "xmax": 0.1}, "`k` is for power-spectrum multipoles, and `xmax`"),
         (FLAT, {"target": "t.txt"}, "`target` does not describe these mocks"),
@@ -255,30 +257,40 @@ def test_mocks_alone_are_refused_with_the_cause(tmp_path, array, options, messag
         read_mocks(save(tmp_path, "m.npy", array), path=tmp_path, **options)
 
 
-def test_a_measurement_from_arrays_is_that_from_files(tmp_path):
-    filed = vector(tmp_path, data=text("k P0 P2 P4")(tmp_path), mocks=save(tmp_path, "m.npy", FLAT))
-    built = Measurement.from_arrays(
-        DATA.ravel(), FLAT, MultipoleBins(np.tile(K, 3), np.repeat(ELLS, 12))
+@pytest.mark.parametrize("given", [np.asarray, np.ndarray.tolist, list])
+def test_a_measurement_from_arrays_is_that_from_files(tmp_path, given):
+    cuts = {"xmax": 0.05, "exclude_mock_ids": [2]}
+    filed = vector(
+        tmp_path, data=text("k P0 P2 P4")(tmp_path), mocks=save(tmp_path, "m.npy", FLAT), **cuts
     )
+    described = {"x": K, "statistic": "power_multipoles"}
+    built = vector(tmp_path, data=given(DATA.ravel()), mocks=given(FLAT), **described, **cuts)
     for name in ("data", "mocks", "mock_ids", "columns"):
         assert_array_equal(getattr(built, name), getattr(filed, name))
+    assert_array_equal(built.bins.ell, filed.bins.ell)
     assert not np.shares_memory(built.mocks, FLAT)
+
+
+def test_arrays_are_hashed_by_their_values(tmp_path):
+    first, same, other = (
+        vector(tmp_path, data=DATA.ravel(), mocks=mocks).hashes
+        for mocks in (FLAT, np.asfortranarray(FLAT), FLAT + 1)
+    )
+    assert first == same
+    assert (first["data"], True) == (other["data"], first["mocks"] != other["mocks"])
 
 
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"mocks": FLAT.T}, r"`mocks` must have the shape \(n, 36\)"),
-        ({"mocks": FLAT, "bins": Bins(K)}, "`bins` has 12 columns"),
-        ({"mocks": FLAT * np.nan}, r"`mocks` is NaN or infinite at \[0, 0\]"),
-        ({"covariance": np.eye(36)}, "`covariance` with `covariance_n_mocks`"),
-        ({"mocks": FLAT, "target": np.tri(36)}, "`target` is not symmetric"),
+        ({"mocks": FLAT[:, :35]}, r"`mocks`: the array has the shape \(30, 35\)"),
+        ({"mocks": [FLAT[0], FLAT[1, :5]]}, "`mocks` must be a rectangular array"),
+        ({"mocks": FLAT * 1j}, "`mocks` must be a rectangular array of real numbers"),
+        ({"mocks": np.ma.masked_equal(FLAT, FLAT[3, 0])}, "mock 4 of the array has nan"),
+        ({"covariance": np.eye(36)}, "needs `covariance_n_mocks`"),
+        ({"covariance": np.tri(36), "covariance_n_mocks": 99}, "the array is not symmetric"),
     ],
 )
-def test_arrays_that_do_not_fit_are_refused(given, message):
+def test_arrays_that_do_not_fit_are_refused(tmp_path, given, message):
     with pytest.raises(ValueError, match=message):
-        Measurement.from_arrays(DATA.ravel(), **given)
-
-
-def test_every_statistic_says_how_files_name_it():
-    assert CONVENTIONS.keys() == STATISTICS.keys()
+        vector(tmp_path, data=DATA.ravel(), **given)

@@ -1,7 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
-from measurement.toy import DATA, FLAT, MOCKS, K, save, table, vector
+from measurement.toy import DATA, FLAT, MOCKS, K, pasted, save, table, vector
 from numpy.testing import assert_allclose, assert_array_equal
 
 VALUES, X, SEGMENT = DATA.ravel(), np.tile(K, 3), np.repeat(["a", "b", "c"], 12)
@@ -35,7 +37,7 @@ def test_bare_files_are_enough(tmp_path, name, shape, mocks):
         },
         lambda f: {"data": save(f, "d.npz", data=VALUES, x=X, segment=SEGMENT)},
         lambda f: {"data": save(f, "d.csv", LONG)},
-        lambda f: {"data": save(f, "d.txt", table(header="theta a b c"))},
+        lambda f: {"data": save(f, "d.txt", table(header="theta a b c")), "columns": "theta a b c"},
         lambda f: {"data": save(f, "d.txt", table(header="")), "columns": ["x", "a", "b", "c"]},
         lambda f: {"data": {n: save(f, n, np.c_[K, p]) for n, p in zip("abc", DATA, strict=True)}},
     ],
@@ -78,7 +80,7 @@ def test_a_shuffled_table_keeps_its_order_and_the_log_warns(tmp_path):
 
 
 def test_the_log_names_the_columns_that_are_not_used(tmp_path):
-    found = vector(tmp_path, data=save(tmp_path, "d.txt", table(header="theta w w_err c")))
+    found = vector(tmp_path, data=save(tmp_path, "d.txt", table(header="theta w w_err xip")))
     assert_array_equal(found.data, DATA[::2].ravel())
     assert "not used: w_err" in found.notes[0]
 
@@ -98,13 +100,14 @@ def test_a_data_frame_without_positions_keeps_all_its_values(tmp_path, frame):
     assert_array_equal(found.data, VALUES[: frame.size])
 
 
-def test_bins_that_share_a_position_keep_their_order(tmp_path):
+def test_bins_that_share_a_position_keep_their_order_once_they_have_labels(tmp_path):
     x = np.repeat(K[:6], 6)
     data, mocks = (
         save(tmp_path, "d.txt", np.c_[x, VALUES]),
         save(tmp_path, "m.npz", mocks=FLAT, x=x),
     )
-    assert_array_equal(vector(tmp_path, data=data, mocks=mocks).mocks, FLAT)
+    found = pasted(partial(vector, tmp_path), "more than once", data=data, mocks=mocks)
+    assert_array_equal(found.mocks, FLAT)
 
 
 def test_options_may_rename_the_bins_that_the_files_state(tmp_path):

@@ -1,14 +1,17 @@
 """A small survey, and writers of it in each format."""
 
 import io
+import re
 import tarfile
 import zipfile
 
 import h5py
 import numpy as np
+import pytest
 from scipy.linalg import block_diag
 
-from cobaya_shrinkage.measurement import MultipoleFiles, VectorFiles, load_multipoles, load_vector
+import yaml
+from cobaya_shrinkage.measurement import AnyFiles, MultipoleFiles, VectorFiles, load
 
 ELLS = (0, 2, 4)
 EDGES = np.linspace(0, 0.12, 13)
@@ -36,13 +39,23 @@ def multipoles(folder, **options):
     """Load `data.txt`, which is written if it is not there, with the usual cuts."""
     if "data" not in options and not (folder / "data.txt").exists():
         (folder / "data.txt").write_text(table())
-    return load_multipoles(
-        MultipoleFiles(**{"path": folder, "data": "data.txt", **CUTS, **options})
-    )
+    return load(MultipoleFiles(**{"path": folder, "data": "data.txt", **CUTS, **options}))
 
 
 def vector(folder, **options):
-    return load_vector(VectorFiles(path=folder, **options))
+    return load(VectorFiles(path=folder, **options))
+
+
+def read_measurement(**options):
+    return load(AnyFiles(**options))
+
+
+def pasted(read, match=None, **options):
+    """Return what `read` gives once the line that its refusal offers is pasted as it stands."""
+    with pytest.raises(ValueError, match=match) as refusal:
+        read(**options)
+    line = re.search(r"`((?:columns|segment|one_mock_per): [^`]+)`", str(refusal.value))[1]
+    return read(**options | yaml.safe_load(line))
 
 
 def save(folder, name, array=None, **arrays):

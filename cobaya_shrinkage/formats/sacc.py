@@ -1,0 +1,141 @@
+"""LSST DESC's SACC files, FITS or HDF5, through the `sacc` package.
+
+The order is the file's own, that of ``Sacc.mean``. A segment is one data type of one set of
+tracers, such as ``galaxy_shear_xi_plus/src0-src1``. The format does not say whether its covariance
+came from mocks.
+"""
+
+import re
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cobaya_shrinkage.formats.contents import CORRECTED_MARK, Contents, Matrix, Vectors
+from cobaya_shrinkage.formats.hdf5 import Group, optional
+from cobaya_shrinkage.statistics import Bins
+from cobaya_shrinkage.support.arrays import Array, IntArray
+
+KIND = "a SACC file"
+_SCALES = ("ell", "theta", "k", "s", "r", "radius", "rp", "z")
+_SPIN_2 = ("shear", "polarization")
+
+# A data type with its tracers, and a tracer with one of its components: 0, e or b.
+Segment = tuple[str, tuple[str, ...]]
+Field = tuple[str, str]
+
+
+def recognises(name: str, raw: bytes) -> bool:
+    """Say whether a file is FITS."""
+    return raw.startswith(b"SIMPLE  =")
+
+
+def is_root(root: Group) -> bool:
+    """Say whether an HDF5 file was written by sacc."""
+    return "sacc_hdf5_version" in root or "tracer" in root
+
+
+def _load(name: str, raw: bytes) -> Any:
+    fits = recognises(name, raw)
+    if fits and b"SACC" not in raw:
+        raise ValueError(
+            "it is a FITS file, but not in the SACC format, and no other FITS is read. Save its "
+            "columns as a text table, or as .npz."
+        )
+    if not Path(name).is_file():
+        raise ValueError("sacc reads only from disk. Unpack the archive, and give its folder.")
+    reader = optional("sacc").Sacc
+    with warnings.catch_warnings():
+        # astropy only warns of a file that was cut short, and reads the tables before the cut.
+        warnings.filterwarnings("error", message=".*(truncated|Error validating header).*")
+        return reader.load_fits(name) if fits else reader.load_hdf5(name)
+
+
+def _components(data_type: str) -> str | None:
+    """Return the two components, such as ``0e``, of a data type that is an angular spectrum."""
+    if short := re.fullmatch(r"cl_([0eb]{2})", data_type):
+        return short[1]
+    if (long := re.fullmatch(r"[^_]+_([a-z]+)([A-Z][a-z]+)?_cl(?:_([eb]+))?", data_type)) is None:
+        return None
+    letters, properties = iter(long[3] or ""), (long[1], (long[2] or long[1]).lower())
+    return "".join(next(letters, "e") if kind in _SPIN_2 else "0" for kind in properties)
+
+
+def _fields(segments: list[Segment]) -> dict[Segment, list[str]]:
+    """Name each angular spectrum's two fields: a tracer, with its component if it has several."""
+    spectra = {s: parts for s in segments if len(s[1]) == 2 and (parts := _components(s[0]))}
+    scalar = {tracer for s, parts in spectra.items() if parts == "00" for tracer in s[1]}
+    spin = {tracer for s, parts in spectra.items() if "0" not in parts for tracer in s[1]}
+
+    def support(pair: list[Field]) -> int:
+        return sum(tracer in (scalar if part == "0" else spin) for tracer, part in pair)
+
+    # Files list a density and a shear tracer in either order, so their other spectra decide.
+    pairs = {
+        s: max((list(zip(s[1], order, strict=True)) for order in (parts, parts[::-1])), key=support)
+        for s, parts in spectra.items()
+    }
+    counts = Counter(tracer for tracer, _ in {field for pair in pairs.values() for field in pair})
+    return {
+        segment: [f"{tracer} {part}" if counts[tracer] > 1 else tracer for tracer, part in pair]
+        for segment, pair in pairs.items()
+    }
+
+
+def _bins(points: list[Any]) -> Bins:
+    places: dict[Segment, list[int]] = {}
+    for place, point in enumerate(points):
+        places.setdefault((point.data_type, tuple(point.tracers)), []).append(place)
+    fields, parts = _fields(list(places)), []
+    for segment, entries in places.items():
+        scale = next((tag for tag in _SCALES if tag in points[entries[0]].tags), None)
+        x = [points[place].tags[scale] if scale else np.nan for place in entries]
+        name = f"{segment[0]}/{'-'.join(segment[1])}"
+        part = Bins.of({"x": np.array(x, dtype=float)}).having(segment=name, label=name)
+        if scale == "ell" and segment in fields:
+            first, second = fields[segment]
+            part = part.having(statistic="angular_spectra", first=first, second=second)
+        parts.append(part)
+    return Bins.join(parts).take(np.argsort(np.concatenate(list(places.values()))))
+
+
+def read(name: str, raw: bytes) -> Contents:
+    """Return a file's data vector with its bins, and its covariance if it has one."""
+    content = _load(name, raw)
+    if not content.data:
+        raise ValueError("it holds no SACC data points.")
+    bins, matrices = _bins(content.data), {}
+    has_windows = any(point.tags.get("window") is not None for point in content.data)
+    if content.covariance is not None:
+        values = np.array(content.covariance.dense, dtype=float)
+        matrices["covariance"] = Matrix(values, bins, corrected=CORRECTED_MARK in content.metadata)
+    mean = np.array([content.mean], dtype=float)
+    return Contents(
+        kind=KIND, vector=Vectors(mean, bins, {"bandpowers": has_windows}), matrices=matrices
+    )
+
+
+def write(
+    path: Path, source: Path, kept: IntArray, covariance: Array, mark: str, fits: bool
+) -> None:
+    """Write the `kept` points of `source`, in ascending order, with their windows and tracers."""
+    content = _load(str(source), source.read_bytes())
+    content.covariance = None
+    before = {tracer for point in content.data for tracer in point.tracers}
+    content.keep_indices(kept)
+    # Other codes refuse a tracer that has no points.
+    emptied = before - {tracer for point in content.data for tracer in point.tracers}
+    content.remove_tracers(emptied)
+    for name, uncertainty in list(content.tracer_uncertainties.items()):
+        if emptied.issuperset(uncertainty.tracer_names):
+            del content.tracer_uncertainties[name]
+        elif lost := emptied.intersection(uncertainty.tracer_names):
+            raise ValueError(
+                f"the cuts leave no point of {min(lost)}, which its tracer uncertainty {name} "
+                "shares with others. Keep one, or write the matrix alone with `--matrix`."
+            )
+    content.add_covariance(covariance)
+    content.metadata[CORRECTED_MARK] = mark
+    (content.save_fits if fits else content.save_hdf5)(str(path))

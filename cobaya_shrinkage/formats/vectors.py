@@ -1,0 +1,162 @@
+"""What named arrays are as one measurement, or as mocks."""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from cobaya_shrinkage.formats import columns, coordinates
+from cobaya_shrinkage.formats.contents import Contents, Named, Said, Vectors, labels, numbers
+from cobaya_shrinkage.formats.header import is_unit, stated_units
+from cobaya_shrinkage.formats.names import BAO, BAO_ENTRIES, FACTS, meaning, multipole_of, plain
+from cobaya_shrinkage.formats.orientation import oriented
+from cobaya_shrinkage.statistics import STATISTICS, Bins
+from cobaya_shrinkage.support.arrays import Array
+
+
+def measurement_in(contents: Contents, said: Said) -> Vectors:
+    """Return the one measurement that a file holds."""
+    if contents.kind:
+        if contents.vector is None:
+            raise ValueError(f"it is {contents.kind}, not a measurement.")
+        return contents.vector
+    contents = columns.named(contents, said)
+    if contents.bare is None:
+        return interpret(contents, "data", said)
+    values = np.atleast_1d(contents.bare.squeeze())
+    if not values.size:
+        raise ValueError("its array is empty.")
+    if values.dtype.kind == "U" and values.ndim == 2:
+        raise columns.unnamed(values, said)
+    return Vectors(numbers("Its array", values)[None], notes=contents.notes, table=contents.table)
+
+
+def interpret(contents: Contents, role: str, said: Said) -> Vectors:
+    """Return the ``data`` or the ``mocks`` among named arrays."""
+    names, position = coordinates.by_meaning(contents, said.statistic)
+    held = columns.holding_values(contents, names, role, said)
+    known = {sense: contents.named[name] for sense, name in names.items() if name not in held}
+    found = coordinates.among(known, position, said.statistic)
+    values = _stacked(contents, held, found)
+    ids = labels(known["ids"]) if role == "mocks" and "ids" in known else None
+    values = values[None] if role == "data" or values.ndim == 1 else values
+    # With no positions to go by, it is the data's bins that refuse a wrong order.
+    by_row = role == "data" or role in names or ids is not None or (bool(held[1:]) and not position)
+    bins, notes = None, []
+    if any(coordinates.lengths(found)):
+        count = 1 if role == "data" else None if ids is None else ids.size
+        way = (said.one_mock_per if role == "mocks" else None), by_row, count
+        turned = oriented(values, partial(coordinates.fit_exactly, found), *way)
+        turned = turned or oriented(values, partial(coordinates.fit_in_blocks, found), *way)
+        if turned is None:
+            raise ValueError(
+                f"its values have the shape {values.shape[count == 1 :]}, which does not fit its "
+                "{} positions and {} labels.".format(*coordinates.lengths(found))
+            )
+        values, bins = turned.rows, coordinates.bins_of(found, turned.rows.shape[1])
+        notes += [turned.how] if role == "mocks" else []
+    elif role == "data":
+        values = np.atleast_1d(values.squeeze())[None]
+    if "segment" not in found and values.ndim == 2:
+        bins = _with_lone_name(bins, held[0].lower(), values.shape[1] * (role == "data"))
+
+    stated = "" if bins is None else _stated(bins, names.get(position, ""), "ell" in known)
+    if wrong := _wrong_unit(contents, said.statistic or stated, names.get(position, ""), held):
+        if said.statistic:
+            raise ValueError(f"{wrong}. Convert it, and correct the header.")
+        stated, notes = "generic", [*notes, f"{wrong}, so the statistic is generic"]
+    reading = f"values from {', '.join(held)}"
+    reading += f", positions from {names[position]}" if position else ""
+    if bins is not None and "x" in found:
+        bins, lost = coordinates.placed(bins)
+        if lost.any():
+            values = np.where(lost, np.nan, values)
+            reading += f"; the position of its bin {lost.argmax() + 1} is no number"
+    used = {*held, *(name for sense, name in names.items() if sense not in ("data", "value"))}
+    unused = {n: a for n, a in contents.named.items() if n.strip("'") and n not in used}
+    if role == "mocks":
+        _refuse_weights(unused, values.shape, said)
+    passed = [f"not used: {', '.join(unused)}"] if unused else []
+    facts = (n for n in FACTS if n in known and n != position and known[n].dtype.kind in "iuf")
+    return Vectors(
+        values,
+        None if bins is None else bins.having(statistic=stated),
+        {name: float(known[name].flat[0]) for name in facts if known[name].size},
+        ids,
+        one_mock_per=said.one_mock_per,
+        by_row=by_row,
+        sources=[contents.origins.get(name, name) for name in held] if contents.table else (),
+        reading="; ".join([reading, *passed]) if contents.table else "",
+        notes=[*contents.notes, *notes, *(() if contents.table else passed)],
+        table=contents.table,
+        renamed=bool(contents.origins),
+    )
+
+
+def _stacked(contents: Contents, held: list[str], found: Named) -> Array:
+    """Return the values of one array, or of several as segments, which are added to `found`."""
+    arrays = [np.atleast_1d(numbers(f"`{name}`", contents.named[name])) for name in held]
+    if len({array.shape for array in arrays}) > 1 or not arrays[0].size:
+        shapes = ", ".join(f"{n} {a.shape}" for n, a in zip(held, arrays, strict=True))
+        raise ValueError(f"its arrays are empty or differ in shape: {shapes}. Pick with `columns`.")
+    if not held[1:]:
+        return arrays[0]
+    segment = np.char.lower(held)
+    if len(found.get("segment", ())) == arrays[0].shape[-1]:
+        # The rows have labels too, so each label of each column is a segment.
+        found |= {name: np.concatenate([array] * len(held)) for name, array in found.items()}
+        segment = coordinates.joined("/", [segment.repeat(arrays[0].shape[-1]), found["segment"]])
+    found["segment"] = segment
+    return np.stack(arrays, axis=-2)
+
+
+def _with_lone_name(bins: Bins | None, name: str, size: int) -> Bins | None:
+    """Keep the name of a lone column, such as ``xi2`` or ``xim``, which is no segment."""
+    if multipole_of(name) >= 0 or name in BAO_ENTRIES:
+        bins = bins or (Bins.blank(size) if size else None)
+        if bins is not None and len(bins.segments) == 1:
+            return coordinates.labelled(bins, np.full(len(bins), name)).having(segment=None)
+    elif bins is not None and meaning(name) not in ("value", "data", "mocks"):
+        return bins.having(column=name)
+    return bins
+
+
+def _refuse_weights(unused: Named, shape: tuple[int, ...], said: Said) -> None:
+    """Refuse an array that may hold the weights of mocks of this shape."""
+    for name, array in unused.items():
+        each = array.shape == shape[:1] != shape[1:]
+        each |= "weight" in name.lower() and shape[0] in array.shape
+        if each and array.dtype.kind in "iuf" and not meaning(name, True) and np.ptp(array) > 0:
+            given = dict(said.columns) if isinstance(said.columns, dict) else {}
+            line = columns.line(given | {f"skip{len(given) or ''}": name}, said)
+            raise ValueError(
+                f"its array `{name}` has a number for each mock. If those are weights, they cannot "
+                "be used: every estimator needs mocks of equal volume, so merge or split the "
+                f"sub-samples until they have that. If not, set {line}."
+            )
+
+
+def _stated(bins: Bins, position: str, has_ell: bool) -> str:
+    """Return the statistic that a file's names state, or the empty text."""
+    names = bins.groups("label")
+    if all(name in BAO_ENTRIES for name in names):
+        return BAO
+    for statistic, kind in STATISTICS.items():
+        if kind.stated_by and set(kind.stated_by) <= bins.coordinates.keys():
+            return statistic
+    for statistic, kind in STATISTICS.items():
+        named = (multipole_of(n, statistic) >= 0 and (has_ell or not n.isdecimal()) for n in names)
+        if all(named) and re.fullmatch(kind.position_names, plain(position)):
+            return statistic
+    return ""
+
+
+def _wrong_unit(contents: Contents, statistic: str, position: str, held: list[str]) -> str | None:
+    """Say which column has a stated unit that is not the statistic's own."""
+    kind, stated = STATISTICS.get(statistic, Bins), stated_units(tuple(contents.remarks))
+    groups = ([position, kind.position], [*held, "p", "pk"])
+    for expected, group in zip(kind.units, groups, strict=False):
+        for name in (*group, *(contents.origins.get(new, new) for new in group)):
+            if (unit := stated.get(plain(name))) and not is_unit(unit, expected):
+                return f"`{name}` is in {unit}, and not in {expected}"
+    return None

@@ -1,0 +1,260 @@
+"""Reading the files that options name, and keeping their hashes and the notes for the log."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cobaya_shrinkage.formats import header, registry, text
+from cobaya_shrinkage.formats.contents import Contents, Matrix, Said, Vectors, numbers
+from cobaya_shrinkage.formats.disk import find, find_one, reading
+from cobaya_shrinkage.formats.matrices import list_in, matrix_in
+from cobaya_shrinkage.formats.names import SPECTRUM, meaning
+from cobaya_shrinkage.formats.vectors import measurement_in
+from cobaya_shrinkage.measurement.options import OPTIONS, Files, Sources, is_spectrum
+from cobaya_shrinkage.measurement.sets import content_hash, mocks_of, read_set
+from cobaya_shrinkage.statistics import STATISTICS
+from cobaya_shrinkage.support import cache
+from cobaya_shrinkage.support.arrays import Array
+
+# The options that are sets of mocks, and where a `Measurement` has their numbers.
+SETS = {"mocks": "mock_ids", "approximate_mocks": "approximate_ids"}
+
+
+@contextmanager
+def about(option: str) -> Iterator[None]:
+    """Put an option's name in front of any error."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"`{option}`: {error}") from error.__cause__
+
+
+def parts_of(value: Any) -> dict[str, Any]:
+    """Return an option for each part of a joint vector; under the empty name if there is one."""
+    return dict(value) if isinstance(value, Mapping) else {} if value is None else {"": value}
+
+
+def of_part(mapping: Mapping[str, Any], part: str) -> Any:
+    """Return what a mapping has for one part of a joint vector, in any letter case, or None."""
+    return next((value for name, value in mapping.items() if name.lower() == part.lower()), None)
+
+
+def source_name(source: Sources) -> str:
+    """Name some files, or an array, for a message."""
+    if isinstance(source, tuple):
+        return source[0] + (f" and {len(source) - 1} more" if source[1:] else "")
+    return source if isinstance(source, str) else "the array"
+
+
+def _is_by_part(option: str, value: Any) -> bool:
+    """Tell a mapping from the parts of a vector from one of `columns` to a file's own."""
+    return isinstance(value, Mapping) and (
+        option != "columns" or not all(isinstance(item, str | int) for item in value.values())
+    )
+
+
+class Inputs:
+    """What the files of one measurement hold, before anything is matched or cut.
+
+    Attributes
+    ----------
+    main, name : str
+        The option whose files give the vector its bins, and those files, for messages.
+    data : dict
+        For each part of the vector, or under the empty name.
+    sets : dict
+        The same, under each of `SETS`.
+    matrices : dict
+        Under ``covariance``, ``window`` and ``target``: the file's name and its matrix.
+    hashes : dict
+        For each option that has been read, a hash of its files' content.
+    notes, warnings : list of str
+    """
+
+    def __init__(self, files: Files) -> None:
+        self.files, self.is_spectrum = files, is_spectrum(files)
+        statistic = SPECTRUM if self.is_spectrum else getattr(files, "statistic", None)
+        self._said: dict[str, Any] = {"columns": files.columns, "statistic": statistic}
+        self.folder = None if files.path is None else Path(files.path).expanduser()
+        if self.folder is not None and not self.folder.is_dir():
+            raise ValueError(f"`path` must be a folder, and {self.folder.absolute()} is none.")
+        given = (name for name in ("data", "mocks") if getattr(files, name) is not None)
+        self.main = next(given, "covariance")
+        self.name = ", ".join(map(source_name, parts_of(getattr(files, self.main)).values()))
+        self.data: dict[str, Vectors] = {}
+        self.sets: dict[str, dict[str, Vectors]] = {}
+        self.matrices: dict[str, tuple[str, Matrix]] = {}
+        self.hashes: dict[str, str] = {}
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self._opened: dict[str, tuple[Path, str, Contents]] = {}
+
+        parts = [name.lower() for name in (*parts_of(files.data), *parts_of(files.mocks)) if name]
+        for option, value in self._said.items():
+            for name in value if _is_by_part(option, value) else ():
+                if name.lower() not in parts:
+                    raise ValueError(
+                        f"`{option}` names {name!r}, which is none of the names in `data` "
+                        f"({', '.join(dict.fromkeys(parts)) or 'it is one file'})."
+                    )
+        self.positions = self.array("k" if self.is_spectrum else "x")
+
+    def said(self, part: str = "") -> Said:
+        """Return what the user says of the files of one part of the vector."""
+        given = {o: of_part(v, part) if _is_by_part(o, v) else v for o, v in self._said.items()}
+        own = [found] if (found := of_part(self.data, part)) else self.data.values()
+        return Said(
+            **given,
+            one_mock_per=self.files.one_mock_per,
+            size=sum(vector.values.size for vector in own),
+            part=part,
+            others=self._said["columns"] if _is_by_part("columns", self.files.columns) else {},
+        )
+
+    @property
+    def reading(self) -> str:
+        """How the columns of the data's tables were read, to end a refusal."""
+        readings = "; ".join(part.reading for part in self.data.values() if part.reading)
+        return readings and f" The data were read as: {readings}. If that is wrong, set `columns`."
+
+    @contextmanager
+    def naming(self, part: str) -> Iterator[None]:
+        """Name the data's file, or that of one part, in any error."""
+        with about(self.main), reading(source_name(parts_of(self.files.data).get(part, self.name))):
+            yield
+
+    def note(self, option: str, *remarks: str) -> None:
+        """Log how an option's file was read."""
+        self.notes += [f"`{option}`: {remark}." for remark in remarks if remark]
+
+    def _record(self, option: str, digest: str) -> None:
+        earlier = self.hashes.get(option)
+        self.hashes[option] = digest if earlier is None else cache.digest(earlier, digest)
+
+    def _peek(self, source: str | Array) -> tuple[Path | str, str, Contents]:
+        """Return a file's name, its hash and what it holds. It is parsed only once."""
+        if not isinstance(source, str):
+            digest = cache.digest(source.shape, hashlib.sha256(source.tobytes()).hexdigest())
+            return source_name(source), digest, Contents(bare=source)
+        if source not in self._opened:
+            file = find_one(source, self.folder)
+            self._opened[source] = file.path, file.digest, registry.read(file)
+        return self._opened[source]
+
+    @contextmanager
+    def open(self, option: str, source: str | Array) -> Iterator[Contents]:
+        """Give what one file holds, count it as an input, and name it in any error."""
+        with about(option):
+            name, digest, contents = self._peek(source)
+            self._record(option, digest)
+            with reading(name):
+                yield contents
+
+    def read_vectors(self) -> None:
+        """Read the data and the sets of mocks."""
+        for part, source in parts_of(self.files.data).items():
+            with self.open("data", source) as contents:
+                self.data[part] = data = measurement_in(contents, self.said(part))
+                self._refuse_repeats(data, part)
+            self.note("data", *data.notes, data.reading and f"{source} has {data.reading}")
+        for option in SETS:
+            for part, source in parts_of(getattr(self.files, option)).items():
+                if isinstance(source, np.ndarray):
+                    with self.open(option, source) as contents:
+                        mocks = replace(mocks_of(contents, self.said(part)), by_row=True)
+                else:
+                    with about(option):
+                        patterns = (source,) if isinstance(source, str) else source
+                        found = [file for name in patterns for file in find(name, self.folder)]
+                        self._record(option, content_hash(found))
+                        mocks = read_set(found, self.said(part), len(found) == len(patterns))
+                        with reading(source_name(source)):
+                            self._refuse_repeats(mocks, part)
+                self.sets.setdefault(option, {})[part] = mocks
+                self.note(option, *mocks.notes, mocks.reading and f"each has {mocks.reading}")
+        read = [part for parts in (self.data, *self.sets.values()) for part in parts.values()]
+        if self.files.columns and not any(part.renamed for part in read):
+            raise ValueError(
+                f"`columns` fits none of the files ({self.name}): it must name each column of a "
+                "table, or columns that a file has. Correct or remove it."
+            )
+
+    def _refuse_repeats(self, vectors: Vectors, part: str) -> None:
+        """Refuse a table that has a position twice in one segment: its rows may be in any order."""
+        bins, kind = vectors.bins, STATISTICS[self.said(part).statistic or "generic"]
+        is_told = kind.symbol or getattr(self.files, "segment", None)
+        if bins is None or not vectors.table or is_told or bins.states("triangles").any():
+            return
+        filled = bins.take(bins.states("x") & (bins["n_modes"] != 0))
+        if any(np.unique(filled.x[at]).size < at.size for at in filled.segments.values()):
+            turn = np.tril(bins.x[:, None] == bins.x).sum(axis=1)
+            in_blocks = (np.diff(turn) >= 0).all() and np.ptp(np.bincount(turn)[1:]) == 0
+            segment = (np.unique(turn) if in_blocks else turn).tolist()
+            raise ValueError(
+                f"it has {bins.label(turn.argmax())} more than once, and nothing tells those rows "
+                "apart. Name a column of labels `segment`; or, if every file has its rows in this "
+                f"order, set `segment: {segment}`."
+            )
+
+    def carried(self) -> Mapping[str, Matrix | None]:
+        """Return the matrices inside the data's file. None stands for one not yet read."""
+        if not isinstance(self.files.data, str):
+            return {}
+        contents = self._peek(self.files.data)[2]
+        holds = not contents.table and "covariance" in map(meaning, contents.named)
+        return {"covariance": None} if holds else contents.matrices
+
+    def read_matrices(self, wanted: Mapping[str, bool]) -> None:
+        """Read the matrices. The data's own stand in for those that are `wanted` and not given."""
+        sources = {key: getattr(self.files, key) for key in ("covariance", "window", "target")}
+        for key in self.carried():
+            if sources[key] is None:
+                sources[key] = self.files.data if wanted[key] else None
+            elif source_name(sources[key] if sources[key] is not False else "") != self.name:
+                self.note(
+                    key, f"the {key} in {self.name} is set aside, with any systematics it holds"
+                )
+        if self.files.covariance_n_mocks is not None and sources["covariance"] is None:
+            raise ValueError(
+                "`covariance_n_mocks` is set, but there is no `covariance` file for it."
+            )
+        for key, source in sources.items():
+            if source is not None and source is not False:
+                self.matrices[key] = source_name(source), self.matrix(key, source)
+
+    def matrix(self, option: str, source: str | Array) -> Matrix:
+        """Read a covariance or a window."""
+        with self.open(option, source) as contents:
+            return matrix_in(contents, OPTIONS[option].metadata["held_as"], self.said().statistic)
+
+    def array(self, option: str) -> NDArray[Any] | None:
+        """Return an option that is a list, or a file with that list, or None if it is not set."""
+        value = getattr(self.files, option)
+        if not isinstance(value, str):
+            return None if value is None else np.array(value)
+        if option == "segment" and (words := self._words(value)):
+            return np.array(words)
+        with self.open(option, value) as contents:
+            array = list_in(contents, option, OPTIONS[option].metadata["held_as"])
+            if option != "segment" and not np.isfinite(numbers("It", array)).all():
+                raise ValueError("it holds a value that is not finite.")
+            return array
+
+    def _words(self, name: str) -> list[str]:
+        """Return the labels in a text file that holds nothing else."""
+        with about("segment"):
+            file = find_one(name, self.folder)
+        if file.path.suffix.lower() not in (".txt", ".dat", ".csv"):
+            return []
+        rows = filter(None, map(header.cells_of, text.lines_of(file.read())))
+        words = [word for row in rows for word in row if meaning(word) != "segment"]
+        if not words or not all(word[0].isalpha() for word in words):
+            return []
+        self._record("segment", file.digest)
+        return words

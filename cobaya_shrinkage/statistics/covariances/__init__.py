@@ -1,1 +1,0 @@
-from cobaya_shrinkage.statistics import bispectrum, correlation, power  # noqa: D104, F401
