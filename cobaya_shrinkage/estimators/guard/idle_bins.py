@@ -74,8 +74,8 @@ def _neighbours(points: Array) -> tuple[IntArray, IntArray, Array]:
     order = np.argsort(points, axis=1)
     one, other = order[:, :-1].ravel(), order[:, 1:].ravel()
     by_column = np.ascontiguousarray(points.T)
-    gaps = by_column.take(one, axis=0) - by_column.take(other, axis=0)
-    squares = np.einsum("ij,ij->i", gaps, gaps) / len(points)
+    gaps = (np.diff(by_column.take(places, axis=0), axis=0) for places in order)
+    squares = np.concatenate([np.einsum("ij,ij->i", gap, gap) for gap in gaps]) / len(points)
     return np.minimum(one, other), np.maximum(one, other), squares
 
 
