@@ -109,7 +109,7 @@ def fixed_target(request: Request) -> Array | None:
     """
     if request.approximate is not None:
         own = fixed_target(replace(request, mocks=request.approximate, approximate=None))
-        second = Approximate.of(request.approximate, request.bins, own)
+        second = Approximate.of(request.approximate, request.bins, own, request.kept)
         return _at_amplitude_of(request.mocks, second.covariance)
     if not isinstance(request.target, str):
         return request.target
