@@ -22,7 +22,7 @@ from cobaya_shrinkage.commands.shared.run import open_run
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.nercome import candidate_splits
-from cobaya_shrinkage.likelihoods.parallel import on_cores
+from cobaya_shrinkage.theories.parallel import on_cores
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import plain

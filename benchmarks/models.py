@@ -147,7 +147,8 @@ def on_the_data(folder, _):
 
         along, across = p["qiso"] * p["qap"] ** (2 / 3), p["qiso"] / p["qap"] ** (1 / 3)
         weights, basis = like.predictor.expand(p)
-        direct = like.predictor.galaxies.tables(Cosmology(power, along, across), p["f"])
+        galaxies = like.predictor.galaxies
+        direct = galaxies.convolve(galaxies.multipoles(Cosmology(power, along, across), p["f"]))
         errors.append(like.density(weights, basis) - like.density(weights, direct))
     rms, most = np.sqrt(np.mean(np.square(errors))), np.abs(errors).max()
     print(f"  ln L against direct calls at {len(errors)} points: rms {rms:.3f}, most {most:.3f}")

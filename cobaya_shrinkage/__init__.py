@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from cobaya_shrinkage.estimators.build import estimate as estimate
     from cobaya_shrinkage.estimators.result import Estimate as Estimate
     from cobaya_shrinkage.likelihoods.data_vector import DataVector as DataVector
-    from cobaya_shrinkage.likelihoods.emulator import Emulator as Emulator
     from cobaya_shrinkage.likelihoods.multipoles import Multipoles as Multipoles
     from cobaya_shrinkage.likelihoods.presets import BossNgcZ1 as BossNgcZ1
     from cobaya_shrinkage.likelihoods.presets import BossNgcZ3 as BossNgcZ3
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from cobaya_shrinkage.statistics import JointBins as JointBins
     from cobaya_shrinkage.statistics import MultipoleBins as MultipoleBins
     from cobaya_shrinkage.statistics import TriangleBins as TriangleBins
+    from cobaya_shrinkage.theories.emulator.theory import Emulator as Emulator
 
 # Imported on first use, so that a script which needs only `estimate` never loads Cobaya.
 _HOMES = {
@@ -46,7 +46,7 @@ _HOMES = {
     "BossSgcZ3": "likelihoods.presets",
     "Demo": "likelihoods.presets",
     "DataVector": "likelihoods.data_vector",
-    "Emulator": "likelihoods.emulator",
+    "Emulator": "theories.emulator.theory",
     "Multipoles": "likelihoods.multipoles",
     "check": "commands.check.checking",
     "compare": "commands.compare.comparing",

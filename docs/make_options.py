@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-FOLDER = Path(__file__).parents[1] / "cobaya_shrinkage" / "likelihoods"
+FOLDER = Path(__file__).parents[1] / "cobaya_shrinkage"
 SECTIONS = {
     "Every likelihood": "ShrinkageLikelihood",
     "Multipoles, the BOSS presets and Demo": "Multipoles",
@@ -39,7 +39,8 @@ def page():
     """Return the text of options.md."""
     text = TOP
     for title, name in SECTIONS.items():
-        paragraphs = (FOLDER / f"{name}.yaml").read_text(encoding="utf-8").split("\n\n")
+        (path,) = FOLDER.rglob(f"{name}.yaml")
+        paragraphs = path.read_text(encoding="utf-8").split("\n\n")
         text += f"\n## {title}\n\n| Option and default | Meaning |\n|---|---|\n"
         text += "".join(map(row, paragraphs))
     return text

@@ -39,7 +39,9 @@ def _export(options: Mapping[str, Any]) -> tuple[Estimate, str] | None:
     return export, hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def on_bins(export: Estimate, bins: Bins, name: str, columns: IntArray | None = None) -> Estimate:
+def export_on_bins(
+    export: Estimate, bins: Bins, name: str, columns: IntArray | None = None
+) -> Estimate:
     """Return the export `name` on `bins`, which may be fewer, and are its `columns` if given."""
     if export.bins is None and len(bins) != export.n_bins:
         raise ValueError(
@@ -88,4 +90,4 @@ def load_inputs(
 
     if export.bins is not None and kept is not None and "statistic" in chosen:
         columns = migration.relabelled_places(export.bins, export.origin["options"], untyped, kept)
-    return measurement, on_bins(export, measurement.bins, options["covariance"], columns)
+    return measurement, export_on_bins(export, measurement.bins, options["covariance"], columns)

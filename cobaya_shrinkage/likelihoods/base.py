@@ -20,16 +20,17 @@ from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.stored import as_json
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR
 from cobaya_shrinkage.forms.density import Density
-from cobaya_shrinkage.likelihoods import chains, internals, points, repeats, supplied
+from cobaya_shrinkage.likelihoods import chains, repeats, supplied
 from cobaya_shrinkage.likelihoods.component import Component
 from cobaya_shrinkage.likelihoods.derived import QUADRATICS, Derived
-from cobaya_shrinkage.likelihoods.reporting import reported
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.models.amplitudes import WithAmplitudes, marginal_priors
 from cobaya_shrinkage.models.protocol import Linearization, Model, Params, linearize
 from cobaya_shrinkage.models.protocol import TheoryError as TheoryError
 from cobaya_shrinkage.models.source import GalaxyPrediction
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories import internals, points
+from cobaya_shrinkage.theories.reporting import reported
 
 
 def method_of(options: Mapping[str, Any]) -> Method:

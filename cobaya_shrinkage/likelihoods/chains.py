@@ -21,8 +21,8 @@ from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.stored import as_json
 from cobaya_shrinkage.estimators.stored_bins import places
-from cobaya_shrinkage.likelihoods import internals
 from cobaya_shrinkage.measurement.measurement import Measurement
+from cobaya_shrinkage.theories import internals
 
 FILE_OPTIONS = (
     "path",

@@ -15,10 +15,8 @@ from cobaya_shrinkage.analysis.inputs import load_inputs
 from cobaya_shrinkage.analysis.misfit import misfit
 from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.estimators.result import Estimate
-from cobaya_shrinkage.likelihoods import internals, points, sources
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, method_of
 from cobaya_shrinkage.likelihoods.parameters import default_parameters, follow_narrowed_priors
-from cobaya_shrinkage.likelihoods.reporting import reported
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.options import MultipoleFiles
@@ -31,6 +29,8 @@ from cobaya_shrinkage.models.protocol import Linearization, Model, Params
 from cobaya_shrinkage.models.source import GalaxyPrediction
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories import internals, points, sources
+from cobaya_shrinkage.theories.reporting import reported
 
 _KAISER_BIAS = (
     "The `kaiser` model is biased on real data: on the mean of the BOSS mocks at k < 0.1, its f is "

@@ -7,7 +7,7 @@ from typing import Any
 
 from cobaya.model import Model
 
-from cobaya_shrinkage.models.amplitudes import listed, takes_all
+from cobaya_shrinkage.models.amplitudes import listed_parameters, takes_all
 from cobaya_shrinkage.models.choices import ModelChoice
 from cobaya_shrinkage.models.galaxies import Parameter, Sample
 
@@ -45,7 +45,7 @@ def default_parameters(
         if choice.galaxies is not None and not takes_all(options["marginalize"]):
             facts = sample() if earlier is None else Sample((0, 2, 4), 1.0)
             linear = _entries(choice.galaxies.linear_parameters(facts), suffix)
-            kept = listed(options["marginalize"], linear, suffix) or ()
+            kept = listed_parameters(options["marginalize"], linear, suffix) or ()
             known = linear if earlier is None else earlier
             entries |= {name: known[name] for name in linear if name in known and name not in kept}
     return entries

@@ -11,9 +11,9 @@ from cobaya.theory import Theory
 from numpy.typing import NDArray
 
 from cobaya_shrinkage.forms.density import LinearPrior
-from cobaya_shrinkage.likelihoods import internals, points
 from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories import internals, points
 
 # Well above rounding, and well below any share of a template that a model could mean to hold.
 _TOLERANCE = 1e-6

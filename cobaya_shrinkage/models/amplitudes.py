@@ -24,7 +24,7 @@ def takes_all(marginalize: Any) -> bool:
     return marginalize is True or marginalize is None or marginalize == "all"
 
 
-def listed(marginalize: Any, linear: Collection[str], suffix: str) -> list[str] | None:
+def listed_parameters(marginalize: Any, linear: Collection[str], suffix: str) -> list[str] | None:
     """Return the parameters that the `marginalize` option lists, or None if it asks for all."""
     if takes_all(marginalize):
         return None
@@ -67,7 +67,7 @@ def marginal_priors(
 
     `defaults` has every linear parameter, and `given` those that have values under `params`.
     """
-    names = listed(marginalize, defaults, suffix)
+    names = listed_parameters(marginalize, defaults, suffix)
     if names is None:
         names = [name for name in defaults if name not in given]
     if both := [name for name in names if name in given]:

@@ -27,7 +27,7 @@ def checked_cosmology(given: Any) -> dict[str, Any]:
     return dict(given)
 
 
-def solve(cosmology: Mapping[str, Any], z: float) -> dict[str, Array]:
+def solve_with_camb(cosmology: Mapping[str, Any], z: float) -> dict[str, Array]:
     """Return what a template takes from CAMB at redshift `z`.
 
     "power" is the linear P of baryons and cold dark matter at `TEMPLATE_K`, in (Mpc/h)³.

@@ -39,7 +39,7 @@ class FixedSource(Source):
         self._slow = [name + suffix for name in galaxies.slow]
         lines = [galaxies.parameters[name] for name in galaxies.slow]
         spans = [Span(p.fiducial, 2 * p.step, 3) if local else p.span(_TERMS) for p in lines]
-        key = cache.digest("fixed", galaxies.digest(window=False), spectrum.key, self._values)
+        key = cache.digest("fixed", galaxies.digest(), spectrum.key, self._values)
         self._series = Series(
             partial(galaxies.multipoles, cosmology), spans, key, galaxies.convolve
         )

@@ -160,16 +160,11 @@ class GalaxyModel(ABC):
         """Return (terms, d) from multipoles of shape (terms, ℓ, k)."""
         return multipoles.reshape(len(multipoles), -1) @ self.window.reshape(len(self.window), -1).T
 
-    def tables(self, cosmology: Cosmology, *slow: float) -> Array:
-        """Return the convolved tables, of shape (terms, d)."""
-        return self.convolve(self.multipoles(cosmology, *slow))
-
     @property
     def identity(self) -> Hashable:
         """Equal for two models whose `multipoles` are."""
         return type(self).__name__, tuple(self.linear), tuple(self.ells), self.k.tobytes()
 
-    def digest(self, window: bool = True) -> str:
-        """Return a hash of the code and the choices behind `tables`, or else `multipoles`."""
-        content = _code() + repr(self.identity).encode()
-        return hashlib.sha256(content + self.window.tobytes() if window else content).hexdigest()
+    def digest(self) -> str:
+        """Return a hash of the code and the choices behind `multipoles`."""
+        return hashlib.sha256(_code() + repr(self.identity).encode()).hexdigest()

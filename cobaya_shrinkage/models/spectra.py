@@ -13,7 +13,7 @@ import numpy as np
 from cobaya_shrinkage.measurement.loader import read_curve
 from cobaya_shrinkage.models import eisenstein_hu
 from cobaya_shrinkage.models.cosmology import SIGMA8_K, Cosmology, Distances, sigma8_squared
-from cobaya_shrinkage.models.fiducial import TEMPLATE_K, solve
+from cobaya_shrinkage.models.fiducial import TEMPLATE_K, solve_with_camb
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 
@@ -67,7 +67,7 @@ class FixedSpectrum:
     def camb(cls, cosmology: Mapping[str, Any], z: float) -> Self:
         """Return the spectrum of a cosmology, which is given as CAMB's parameters."""
         key = cache.digest(sorted(cosmology.items()), metadata.version("camb"), z, len(TEMPLATE_K))
-        solved = cache.cached(key, lambda: solve(cosmology, z))
+        solved = cache.cached(key, lambda: solve_with_camb(cosmology, z))
         distances = Distances(*solved["distances"].tolist())
         return cls.tabulated(TEMPLATE_K, solved["power"], "CAMB's spectrum", distances)
 

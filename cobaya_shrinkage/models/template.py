@@ -74,7 +74,7 @@ class TemplateSource(Source):
         self._slow = [name + suffix for name in galaxies.slow]
         if "dm" in self.parameters:
             spans, self._slow = [*spans, _SLOPES], [*self._slow, "dm" + suffix]
-        key = cache.digest("template", galaxies.digest(window=False), spectrum.key)
+        key = cache.digest("template", galaxies.digest(), spectrum.key)
         self._series = Series(self._true_spectra, spans, key)
 
     def _true_spectra(self, *values: float) -> Array:

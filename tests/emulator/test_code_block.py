@@ -180,7 +180,7 @@ def test_other_processes_get_the_feeding_theory_and_the_python_path(tmp_path):
 
 
 def test_an_input_that_the_emulator_misses_fails_its_test(monkeypatch):
-    from cobaya_shrinkage.likelihoods.code_block import CodeBlock
+    from cobaya_shrinkage.theories.emulator.code_block import CodeBlock
 
     params = FIXED | {"logA": LOG_A, "H0": {"prior": {"min": 67, "max": 69}}}
     emulated, _ = both(params, {"requires": ["As"]}, FED)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from cobaya_shrinkage.emulator import kriging, storage
-from cobaya_shrinkage.emulator.kriging import Kriging, most_informative
-from cobaya_shrinkage.emulator.region import Region, edges
-from cobaya_shrinkage.emulator.sampling import explore
-from cobaya_shrinkage.emulator.surrogate import Prediction, Problem, Surrogate
+from cobaya_shrinkage.theories.emulator import kriging, storage
+from cobaya_shrinkage.theories.emulator.kriging import Kriging, most_informative
+from cobaya_shrinkage.theories.emulator.region import Region, edges
+from cobaya_shrinkage.theories.emulator.sampling import explore
+from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Problem, Surrogate
 
 
 def curved(x):

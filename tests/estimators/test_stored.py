@@ -5,7 +5,7 @@ import pytest
 
 from cobaya_shrinkage import Bins, Estimate, JointBins, MultipoleBins, TriangleBins, estimate
 from cobaya_shrinkage.analysis.analysis import analyse
-from cobaya_shrinkage.analysis.inputs import on_bins
+from cobaya_shrinkage.analysis.inputs import export_on_bins
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.measurement import Measurement
 
@@ -32,19 +32,19 @@ def test_triangles_of_one_perimeter_are_told_apart(tmp_path):
     fit.save(tmp_path / "fit.txt")
     record = Estimate.load(tmp_path / "fit.txt")
     for kept in ([0, 1, 4, 3, 2, 5], [3, 5]):
-        found = on_bins(record, JOINT.take(np.array(kept)), "").covariance
+        found = export_on_bins(record, JOINT.take(np.array(kept)), "").covariance
         np.testing.assert_array_equal(found, fit.covariance[np.ix_(kept, kept)])
     with pytest.raises(ValueError, match="no single column"):
-        on_bins(record, JointBins({"bk": TriangleBins([[0.025, 0.025, 0.04]])}), "")
+        export_on_bins(record, JointBins({"bk": TriangleBins([[0.025, 0.025, 0.04]])}), "")
 
 
 def test_an_estimate_with_no_bins_fits_only_as_many_columns(tmp_path):
     estimate(MOCKS, "sample").save(tmp_path / "fit.npz")
     assert Estimate.load(tmp_path / "fit.npz").bins is None
     record = Estimate.load(tmp_path / "fit.npz")
-    np.testing.assert_allclose(on_bins(record, JOINT, "").covariance, np.cov(MOCKS.T))
+    np.testing.assert_allclose(export_on_bins(record, JOINT, "").covariance, np.cov(MOCKS.T))
     with pytest.raises(ValueError, match="does not state their bins"):
-        on_bins(record, TRIANGLES, "")
+        export_on_bins(record, TRIANGLES, "")
 
 
 def test_a_chain_resumes_unguarded():

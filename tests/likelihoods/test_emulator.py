@@ -5,6 +5,7 @@ import logging
 import pickle
 import shutil
 
+import cloudpickle
 import nautilus
 import numpy as np
 import pytest
@@ -329,7 +330,7 @@ def test_with_camb_it_takes_cambs_options_and_can_be_sent_to_a_pool():
         get_model(info_of("Demo", params, theory, power_spectrum="boltzmann", estimator="sample"))
         for theory in ({EMULATOR: options | {"jobs": 1}}, {"camb": options})
     )
-    found, true = pickle.loads(pickle.dumps(model)).loglike(point), reference.loglike(point)
+    found, true = pickle.loads(cloudpickle.dumps(model)).loglike(point), reference.loglike(point)
     assert found[0] == pytest.approx(true[0], abs=0.02)
     np.testing.assert_allclose(found[1], true[1], rtol=1e-4)
 

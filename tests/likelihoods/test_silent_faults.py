@@ -235,7 +235,7 @@ def test_a_lack_of_memory_is_a_stop_with_the_way_out(monkeypatch):
 
 
 def test_a_rename_inside_cobaya_stops_the_run(tmp_path, monkeypatch):
-    from cobaya_shrinkage.likelihoods import internals
+    from cobaya_shrinkage.theories import internals
 
     code = run.__code__
     names = tuple("output_driver" if name == "out" else name for name in code.co_varnames)

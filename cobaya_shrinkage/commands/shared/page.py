@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from cobaya_shrinkage._version import __version__
 from cobaya_shrinkage.commands.shared.plots import Plot
 from cobaya_shrinkage.likelihoods.chains import file_label
-from cobaya_shrinkage.likelihoods.parallel import on_cores
 from cobaya_shrinkage.support.files import write_whole
+from cobaya_shrinkage.theories.parallel import on_cores
 
 Section = TypeVar("Section")
 

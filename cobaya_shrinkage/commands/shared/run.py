@@ -15,13 +15,13 @@ from cobaya.model import Model, get_model
 from cobaya.yaml import InputSyntaxError
 
 from cobaya_shrinkage.analysis.best_fit import BestFit, Sampled, Term, best_fit
-from cobaya_shrinkage.likelihoods import points
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
-from cobaya_shrinkage.likelihoods.emulator import Emulator
-from cobaya_shrinkage.likelihoods.parallel import spread
 from cobaya_shrinkage.models.protocol import Params, linearize
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories import points
+from cobaya_shrinkage.theories.emulator.theory import Emulator
+from cobaya_shrinkage.theories.parallel import spread
 
 RunInput = str | os.PathLike[str] | Mapping[str, Any]
 _MODEL_BLOCKS = ("likelihood", "theory", "params", "prior", "auto_params", "packages_path")

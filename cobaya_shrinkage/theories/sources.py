@@ -7,7 +7,6 @@ import numpy as np
 from cobaya import mpi
 from cobaya.theory import Provider, Theory
 
-from cobaya_shrinkage.likelihoods import boltzmann, internals, points, spectrum
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.models.bao import Bao
 from cobaya_shrinkage.models.choices import ModelChoice
@@ -20,6 +19,7 @@ from cobaya_shrinkage.models.source import GalaxyPrediction, Source, Tables
 from cobaya_shrinkage.models.spectra import FixedSpectrum
 from cobaya_shrinkage.models.template import TEMPLATES, TemplateSource
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories import boltzmann, internals, points, spectrum
 
 
 def check_theories(theories: Collection[Theory], power_spectrum: str | None) -> None:
@@ -45,7 +45,7 @@ class _Varying(Source):
     cheap = False
 
     def __init__(
-        self, name: str, wish: boltzmann.Request, code: Theory, theories: Collection[Theory]
+        self, name: str, wish: boltzmann.TableRequest, code: Theory, theories: Collection[Theory]
     ) -> None:
         if set(wish.galaxies.slow) - {"f"}:
             raise ValueError(
@@ -159,7 +159,7 @@ def choose(
     if not choice.varies:
         return _TheoryTemplate(like, choice, z, code, build)
     assert fiducial is not None
-    wish = boltzmann.Request(galaxies, z, fiducial, choice.matter_field, "f" + suffix)
+    wish = boltzmann.TableRequest(galaxies, z, fiducial, choice.matter_field, "f" + suffix)
     return _Varying(like.get_name(), wish, code, theories)
 
 

@@ -9,15 +9,16 @@ from functools import partial
 import numpy as np
 from cobaya.model import Model
 
-from cobaya_shrinkage.emulator.mode_search import other_mode
-from cobaya_shrinkage.emulator.region import Region, edges
-from cobaya_shrinkage.emulator.sampling import explore
-from cobaya_shrinkage.emulator.surrogate import Prediction, Problem
-from cobaya_shrinkage.emulator.training import Predictor
-from cobaya_shrinkage.likelihoods import internals, points
-from cobaya_shrinkage.likelihoods.exact_steps import Compute, ExactCode, Step
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories import internals, points
+from cobaya_shrinkage.theories.emulator.exact_steps import Compute, ExactCode, Step
+from cobaya_shrinkage.theories.emulator.mode_search import other_mode
+from cobaya_shrinkage.theories.emulator.region import Region, edges
+from cobaya_shrinkage.theories.emulator.sampling import explore
+from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Problem
+
+Predictor = Callable[[Array], Prediction]
 
 _CLOUD = 400
 # The points for each input from which the search for modes picks its starts.
@@ -41,8 +42,10 @@ def _silence() -> Iterator[None]:
         logging.disable(level)
 
 
-class CobayaHost:
-    """The `Host` of a model whose likelihoods have all started.
+class Host:
+    """What training needs of a model whose likelihoods have all started.
+
+    A point holds its sampled parameters. `steps` are the exact predictions so far, by their inputs.
 
     Parameters
     ----------
@@ -68,6 +71,7 @@ class CobayaHost:
         n_computed: int,
     ) -> None:
         self._model, self._code, self._compute, self._use = model, code, compute, use
+        self.describe = code.describe
         self._chain = internals.reweighted_samples()
         self.steps = {tuple(step["inputs"]): code.prediction(step) for step in steps}
         self.n_computed = n_computed
@@ -183,7 +187,3 @@ class CobayaHost:
         forget(self._model)
         for name in self._code.requests:
             self._model.likelihood[name].check_fit(point)
-
-    def describe(self, inputs: Array) -> str:
-        """Return one row of inputs with their names."""
-        return self._code.describe(inputs)

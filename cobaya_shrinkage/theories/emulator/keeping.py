@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from cobaya_shrinkage.emulator import storage
-from cobaya_shrinkage.emulator.surrogate import Surrogate
-from cobaya_shrinkage.likelihoods import internals
-from cobaya_shrinkage.likelihoods.exact_steps import ExactCode, Step
 from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.support import cache
+from cobaya_shrinkage.theories import internals
+from cobaya_shrinkage.theories.emulator import storage
+from cobaya_shrinkage.theories.emulator.exact_steps import ExactCode, Step
+from cobaya_shrinkage.theories.emulator.surrogate import Surrogate
 
 # A step that is taken again must agree to this part of each row's largest value.
 _SAME = 1e-5

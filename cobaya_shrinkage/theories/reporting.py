@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from cobaya.log import LoggedError
 
-from cobaya_shrinkage.likelihoods import internals
 from cobaya_shrinkage.support.memory import out_of_memory
+from cobaya_shrinkage.theories import internals
 
 
 @contextmanager

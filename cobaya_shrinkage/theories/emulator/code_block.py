@@ -13,7 +13,7 @@ from cobaya.log import LoggedError
 from cobaya.model import Model, as_requirement_list
 from cobaya.theory import Theory, TheoryCollection
 
-from cobaya_shrinkage.likelihoods import internals
+from cobaya_shrinkage.theories import internals
 
 Needs = list[tuple[str, Any]]
 

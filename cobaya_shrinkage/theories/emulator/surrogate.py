@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cobaya_shrinkage.emulator.kriging import Kriging
-from cobaya_shrinkage.emulator.region import Region
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories.emulator.kriging import Kriging
+from cobaya_shrinkage.theories.emulator.region import Region
 
 # Outside the region, ln L falls by a further this much times the squared distance in σ.
 _STEEPNESS = 2.0

@@ -4,16 +4,14 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 
-from cobaya_shrinkage.emulator.kriging import most_informative
-from cobaya_shrinkage.emulator.region import Region
-from cobaya_shrinkage.emulator.surrogate import Prediction, Problem, Surrogate
 from cobaya_shrinkage.support.arrays import Array
-
-Predictor = Callable[[Array], Prediction]
+from cobaya_shrinkage.theories.emulator.host import Host
+from cobaya_shrinkage.theories.emulator.kriging import most_informative
+from cobaya_shrinkage.theories.emulator.region import Region
+from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Surrogate
 
 # The points of a spot check, which is also the first part of a full test, and of a full test.
 _SPOT_CHECK, _FULL_TEST = 4, 16
@@ -26,52 +24,6 @@ _MANY_POINTS, _MOST_POINTS = 300, 1000
 _ROUGH_ROUNDS = 3
 # A mode whose peak lies this far under the highest in ln L has no weight.
 _NEGLIGIBLE = 20.0
-
-
-class Host(Protocol):
-    """What training needs of a run. A point holds its sampled parameters.
-
-    Attributes
-    ----------
-    problem : Problem
-    steps : dict
-        The exact predictions so far, by their inputs.
-    n_computed : int
-        How many exact steps this run has paid for.
-    """
-
-    problem: Problem
-    steps: dict[tuple[float, ...], Prediction]
-    n_computed: int
-
-    def start(self, rng: np.random.Generator) -> Array:
-        """Return a cloud of points to start from."""
-
-    def posterior(self, predictor: Predictor, cloud: Array, rng: np.random.Generator) -> Array:
-        """Return samples of the posterior under `predictor`, starting from `cloud`."""
-
-    def other_mode(
-        self, predictor: Predictor, known: list[Region], cloud: Array, rng: np.random.Generator
-    ) -> Array | None:
-        """Return samples of a mode that no `known` region holds; `cloud` samples a known one."""
-
-    def allowed(self, point: Array) -> bool:
-        """Return whether the priors allow a point."""
-
-    def inputs(self, points: Array) -> Array:
-        """Return the emulator's inputs at each point."""
-
-    def log_posterior(self, predictor: Predictor, point: Array) -> float:
-        """Return the log-posterior under `predictor`."""
-
-    def exact(self, points: Array) -> list[Prediction | None]:
-        """Call the code anew at each point, and add to `steps`. It gives None where it fails."""
-
-    def check_fit(self, predictor: Predictor, cloud: Array) -> None:
-        """Stop if the model cannot fit the data at the best of these samples."""
-
-    def describe(self, inputs: Array) -> str:
-        """Return one row of inputs with their names."""
 
 
 @dataclass(frozen=True)

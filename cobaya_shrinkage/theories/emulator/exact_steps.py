@@ -13,13 +13,13 @@ import numpy as np
 from cobaya import mpi
 from cobaya.model import Model
 
-from cobaya_shrinkage.emulator import storage
-from cobaya_shrinkage.emulator.surrogate import Prediction
-from cobaya_shrinkage.likelihoods import boltzmann, parallel
-from cobaya_shrinkage.likelihoods.code_block import CodeBlock
 from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories import boltzmann, parallel
+from cobaya_shrinkage.theories.emulator import storage
+from cobaya_shrinkage.theories.emulator.code_block import CodeBlock
+from cobaya_shrinkage.theories.emulator.surrogate import Prediction
 
 T = TypeVar("T")
 Step = dict[str, Array]
@@ -53,7 +53,7 @@ class ExactCode:
     info: Mapping[str, Any]
     fixed: Mapping[str, Any]
     varying: Sequence[str]
-    requests: Mapping[str, boltzmann.Request]
+    requests: Mapping[str, boltzmann.TableRequest]
     derived: Sequence[str]
     redshifts: Mapping[str, Array]
 
@@ -64,7 +64,7 @@ class ExactCode:
         labels |= {name: cache.digest(name, z.tolist()) for name, z in self.redshifts.items()}
         for name, wish in self.requests.items():
             given = wish.f if wish.f in {*self.fixed, *self.varying} else None
-            labels[name] = cache.digest(wish.galaxies.digest(window=False), wish.identity, given)
+            labels[name] = cache.digest(wish.galaxies.digest(), wish.identity, given)
         return labels
 
     @cached_property

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from cobaya.theory import HelperTheory, Theory
 
-from cobaya_shrinkage.likelihoods import spectrum
 from cobaya_shrinkage.models.cosmology import Distances
 from cobaya_shrinkage.models.galaxies import GalaxyModel
 from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.models.source import Tables
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories import spectrum
 
 GROWTH = ("f", "sigma8", "qpar", "qper")
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class TableRequest:
     """One likelihood's wish for tables. `f` is the name under which the user may give that."""
 
     galaxies: GalaxyModel
@@ -38,7 +38,7 @@ class Request:
 
 
 def solve(
-    provider: Any, requests: Mapping[str, Request], params: Params
+    provider: Any, requests: Mapping[str, TableRequest], params: Params
 ) -> dict[str, tuple[Array, Array]] | None:
     """Return each sample's tables before its window, and its `GROWTH`; None if the code failed."""
     solved: dict[Hashable, tuple[Array, Array]] = {}
@@ -58,7 +58,7 @@ def solve(
 class TableTheory(Theory):
     """A component that keeps the `Tables` of the likelihoods in `requests`, in its state."""
 
-    requests: dict[str, Request]
+    requests: dict[str, TableRequest]
 
     def get_can_support_params(self) -> list[str]:
         """Take the user's growth rates, where the tables depend on them."""
@@ -72,7 +72,7 @@ class TableTheory(Theory):
 class ExactTables(TableTheory, HelperTheory):
     """The loop integrals at one redshift, which Cobaya gives a speed block of their own."""
 
-    def __init__(self, name: str, first: Request, theory: Theory) -> None:
+    def __init__(self, name: str, first: TableRequest, theory: Theory) -> None:
         # Cobaya already rejects the points where the Boltzmann code fails. A failure here is ours.
         info = {"speed": 5, "stop_at_error": True}
         super().__init__(info, name=name, timing=bool(theory.timer), standalone=False)

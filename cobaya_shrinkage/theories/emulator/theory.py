@@ -11,18 +11,19 @@ from cobaya.theory import Provider, Theory
 from cobaya.tools import str_to_list
 from cobaya.typing import empty_dict
 
-from cobaya_shrinkage.emulator.surrogate import Prediction, Surrogate
-from cobaya_shrinkage.emulator.training import Predictor, train
-from cobaya_shrinkage.likelihoods import emulator_files, internals, points, spectrum
-from cobaya_shrinkage.likelihoods.background import FUNCTIONS, Background
-from cobaya_shrinkage.likelihoods.boltzmann import GROWTH, TableTheory
-from cobaya_shrinkage.likelihoods.code_block import CodeBlock, Needs, code_defaults
-from cobaya_shrinkage.likelihoods.emulator_run import CobayaHost, forget
-from cobaya_shrinkage.likelihoods.exact_steps import Compute, ExactCode, with_all_ranks
-from cobaya_shrinkage.likelihoods.reporting import reported
 from cobaya_shrinkage.models.source import Tables
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories import internals, points, spectrum
+from cobaya_shrinkage.theories.boltzmann import GROWTH, TableTheory
+from cobaya_shrinkage.theories.emulator import keeping
+from cobaya_shrinkage.theories.emulator.background import FUNCTIONS, Background
+from cobaya_shrinkage.theories.emulator.code_block import CodeBlock, Needs, code_defaults
+from cobaya_shrinkage.theories.emulator.exact_steps import Compute, ExactCode, with_all_ranks
+from cobaya_shrinkage.theories.emulator.host import Host, Predictor, forget
+from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Surrogate
+from cobaya_shrinkage.theories.emulator.training import train
+from cobaya_shrinkage.theories.reporting import reported
 
 # It claims these too, so that it is the one to say why they cannot be had.
 _REFUSED = (
@@ -165,7 +166,7 @@ class Emulator(TableTheory, Background):
         values = dict(model.parameterization.to_input(start))
         with reported(self.log):
             self._exact = exact = self._exact_code(model, values)
-        if self._surrogate is not None and emulator_files.serves(self._surrogate, exact):
+        if self._surrogate is not None and keeping.serves(self._surrogate, exact):
             return
         self._use(None)
         likelihoods = model.likelihood.values()
@@ -188,13 +189,13 @@ class Emulator(TableTheory, Background):
     def _obtain(self, values: Mapping[str, float], compute: Compute) -> tuple[Surrogate, str, int]:
         """Return the chain's own emulator, or a stored one that passes, or a new one."""
         exact = self._exact
-        if resumed := emulator_files.resumed(exact, self.version):
+        if resumed := keeping.resumed(exact, self.version):
             return resumed, "Going on with the chain's own emulator.", 0
-        steps, taken, changed = emulator_files.cached_steps(exact, values)
+        steps, taken, changed = keeping.cached_steps(exact, values)
         if changed:
             self.log.info("%s no longer gives the cached steps, so they are dropped.", self.code)
-        stored = None if changed else emulator_files.candidate(exact)
-        run = CobayaHost(self.provider.model, exact, compute, self._use, steps, taken)
+        stored = None if changed else keeping.candidate(exact)
+        run = Host(self.provider.model, exact, compute, self._use, steps, taken)
         self.log.info(
             "%s over %s. The cache has %d exact steps.",
             "Checking a stored emulator" if stored else "Training",
@@ -202,7 +203,7 @@ class Emulator(TableTheory, Background):
             len(run.steps),
         )
         surrogate, errors = train(run, stored, self.tolerance, self.max_steps, self.log.info)
-        emulator_files.keep(surrogate, exact)
+        keeping.keep(surrogate, exact)
         summary = f"The emulator passed after {run.n_computed} new exact steps: {errors}."
         return surrogate, summary, run.n_computed
 
@@ -229,7 +230,7 @@ class Emulator(TableTheory, Background):
         """Return the fingerprint that Cobaya stores with the run."""
         if self._surrogate is None:
             return None
-        fingerprint = emulator_files.fingerprint(self._surrogate)
+        fingerprint = keeping.fingerprint(self._surrogate)
         return {self.code: self._code_version, "emulator": fingerprint}
 
     @classmethod

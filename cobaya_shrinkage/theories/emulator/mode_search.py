@@ -5,8 +5,8 @@ from itertools import chain
 
 import numpy as np
 
-from cobaya_shrinkage.emulator.sampling import explore
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories.emulator.sampling import explore
 
 # The climbs of one search, and the most steps of each along one axis.
 _CLIMBS, _SWEEPS = 32, 40
