@@ -28,9 +28,7 @@ def row(paragraph):
     """Return a table's row for one comment and the options under it."""
     lines = paragraph.strip().splitlines()
     options = "<br>".join(f"`{line}`" for line in lines if not line.startswith("#"))
-    # An indented comment is an item of a list, whose two columns are set apart by spaces.
-    items = (re.sub(r"^#  +(.+?)  +", r"<br>\1: ", line) for line in lines if line.startswith("#"))
-    meaning = " ".join(item.removeprefix("# ") for item in items)
+    meaning = " ".join(line.removeprefix("# ") for line in lines if line.startswith("#"))
     meaning = re.sub(r"([|*])", r"\\\1", meaning)
     return f"| {options} | {meaning} |\n"
 

@@ -1,31 +1,25 @@
 """The flags of `cobaya-shrinkage estimate`, which are the YAML's options."""
 
 import argparse
+import re
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import fields
 from importlib import import_module
-from typing import Any
+from pathlib import Path
+from typing import Any, get_args, get_origin
 
-from cobaya_shrinkage.estimators.method import GUARD_STOPS
-from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR, ESTIMATORS
-from cobaya_shrinkage.measurement.options import READ_OPTIONS
+from cobaya_shrinkage.estimators.method import Method
+from cobaya_shrinkage.measurement.options import FILE_OPTIONS, OPTIONS, READ_OPTIONS
 
-_METHOD = {
-    "estimator": f"one of {', '.join(ESTIMATORS)} (default: {DEFAULT_ESTIMATOR})",
-    "target": "what to shrink towards: empirical, gaussian, analytical, or a covariance file",
-    "standardize": "whether to work on unit-variance columns: true or false",
-    "resampling": "jackknife or bootstrap, if the mocks are such resamples of one survey",
-    "n_regions": "the number of regions behind a bootstrap",
-    "covariance_scale": "a factor on the estimate: V_mock / V_data",
-    "allow": f"the checks on the mocks to skip: {', '.join(GUARD_STOPS)}",
-    "seed": "the seed of NERCOME's draws",
-    "likelihood_form": "the form that a stored estimate asks for when it is given back",
-    "n_parameters": "the number of fitted parameters, for the percival form",
+# The command's own argument gives the mocks. It has no use for a finished matrix, nor a ln L.
+_LEFT_OUT = ("mocks", "covariance", "covariance_n_mocks", "normalize")
+_GROUPS = {
+    "the estimate": fields(Method),
+    "files and cuts (nothing is cut unless you ask)": [
+        OPTIONS[name] for name in READ_OPTIONS if name != "target"
+    ],
 }
-# The command's own argument gives the mocks, and it has no use for a finished matrix.
-_LEFT_OUT = ("mocks", "covariance", "covariance_n_mocks", "target")
-_SINGLE = {"path", "data", "n_mocks", "mock_set", "rebin", "shot_noise", "bao", "statistic"}
-_SINGLE |= _METHOD.keys() - {"allow"}
-_NAMES = ("path", "data", "mocks", "approximate_mocks", "covariance_add", "target")
 
 
 def _scalar(word: Any) -> Any:
@@ -56,21 +50,31 @@ def _value(word: str, is_name: bool) -> Any:
         raise ValueError(f"{word} is not a YAML list or mapping: {error}") from None
 
 
+def _meanings() -> dict[str, str]:
+    """Return the comment above each option in the class YAMLs, without loading Cobaya."""
+    meanings: dict[str, str] = {}
+    for name in ("DataVector", "Multipoles", "ShrinkageLikelihood"):
+        path = Path(__file__).parents[1] / "likelihoods" / f"{name}.yaml"
+        for paragraph in path.read_text(encoding="utf-8").split("\n\n"):
+            comment = " ".join(re.findall(r"(?m)^# *(.*)", paragraph)).replace("%", "%%")
+            first, *others = re.findall(r"(?m)^(\w+):", paragraph)
+            meanings |= dict.fromkeys(others, f"See --{first.replace('_', '-')}.")
+            meanings[first] = comment.replace(" null", " The default")
+    return meanings
+
+
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add one flag for each option, under its own spelling too."""
-    files = dict.fromkeys(READ_OPTIONS, "")
-    groups = {
-        "the estimate": _METHOD,
-        "files and cuts (nothing is cut unless you ask)": {
-            name: meaning for name, meaning in files.items() if name not in _LEFT_OUT
-        },
-    }
-    for title, options in groups.items():
+    meanings = _meanings()
+    for title, options in _GROUPS.items():
         group = parser.add_argument_group(title)
-        for name, meaning in options.items():
+        for option in (option for option in options if option.name not in _LEFT_OUT):
+            name, kinds = option.name, (option.type, *get_args(option.type))
+            is_list = any(get_origin(kind) in (tuple, Sequence) for kind in kinds)
             common: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}
-            common |= {"nargs": 1 if name in _SINGLE else "+", "action": "extend"}
-            group.add_argument(f"--{name.replace('_', '-')}", metavar="X", help=meaning, **common)
+            common |= {"nargs": "+" if is_list else 1, "action": "extend"}
+            flag = f"--{name.replace('_', '-')}"
+            group.add_argument(flag, metavar="X", help=meanings[name], **common)
             if "_" in name:
                 group.add_argument(f"--{name}", help=argparse.SUPPRESS, **common)
 
@@ -78,7 +82,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def options_of(arguments: dict[str, Any]) -> dict[str, Any]:
     """Return parsed arguments with each option as YAML gives it: one value, or a list of more."""
     options = dict(arguments)
-    for name in {*_METHOD, *READ_OPTIONS} & set(arguments):
-        values = [_value(word, name in _NAMES) for word in arguments[name]]
+    for name in {option.name for group in _GROUPS.values() for option in group} & set(arguments):
+        values = [_value(word, name in FILE_OPTIONS) for word in arguments[name]]
         options[name] = values[0] if len(values) == 1 else values
     return options

@@ -19,7 +19,8 @@ k: null
 shot_noise: null
 
 # Whether to fit the post-reconstruction BAO entries of the data. null fits them where the model has
-# distances to predict them from: with a template, or a varying cosmology.
+# distances to predict them from: with a template, or a varying cosmology. With no model, as in the
+# command estimate, they are kept.
 bao: null
 
 # one_loop (velocileptors), kaiser (the paper's; biased on real data), or external (the result

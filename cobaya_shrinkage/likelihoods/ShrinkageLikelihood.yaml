@@ -1,8 +1,6 @@
-# How to estimate the covariance from the mocks:
-#   empirical_bayes       a structured prior that the mocks choose and calibrate
-#   sample                the sample covariance
-#   covariance_shrinkage, precision_shrinkage, nercome    Looijmans, Wang & Beutler 2025
-#   qis                   Ledoit & Wolf 2022
+# How to estimate the covariance from the mocks: empirical_bayes (a structured prior that the mocks
+# choose and calibrate), sample, qis (Ledoit & Wolf 2022), or one of covariance_shrinkage,
+# precision_shrinkage and nercome (Looijmans, Wang & Beutler 2025).
 estimator: empirical_bayes
 
 # What to shrink towards: empirical, analytical (the paper's two), gaussian (the statistic's
@@ -10,7 +8,7 @@ estimator: empirical_bayes
 # null means empirical for the paper's estimators, and lets empirical_bayes choose.
 target: null
 
-# Whether to work on unit-variance columns. null: true for qis, false for the paper's estimators.
+# Whether to work on unit-variance columns. null is true for qis, false for the paper's estimators.
 # sample and empirical_bayes do not depend on units.
 standardize: null
 
@@ -64,7 +62,7 @@ approximate_mocks: null
 exclude_approximate_ids: null
 
 # jackknife: the mocks are leave-one-out measurements of the data. bootstrap: they are resamples of
-# its n_regions regions, and count as that many mocks. null: they are independent.
+# its n_regions regions, and count as that many mocks. null means that they are independent.
 resampling: null
 n_regions: null
 

@@ -303,3 +303,13 @@ def test_a_text_matrix_says_the_order_of_its_bins(capsys):
     order = "4 bins from segment a, x = 100 to segment a, x = 400; then 4 bins from segment b"
     assert order in capsys.readouterr().out
     assert order in Path("out.txt").read_text()
+
+
+def test_every_option_has_a_flag_with_its_meaning_and_the_mocks_may_come_last(capsys):
+    with pytest.raises(SystemExit):
+        main(["estimate", "--help"])
+    text = " ".join(capsys.readouterr().out.split())
+    assert "--rebin X Combine this many" in text
+    assert "--kmax X [X ...] See --kmin." in text
+    np.savetxt("d.txt", DATA)
+    run("-o", "o.npz", *HARTLAP, "--data", "d.txt", "mocks.npy")
