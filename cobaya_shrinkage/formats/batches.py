@@ -121,7 +121,7 @@ def _one_each(contents: Contents, said: Said) -> Vectors | None:
         if len(each) < 2 or not is_series(each) or "mocks" in map(meaning, held):
             return None
         ids = {"ids": np.array([int(re.findall(r"\d+", f"0 {name}")[-1]) for name in each])}
-        # Contents of several mocks each are segments, unless their numbers count: 0, 1, 2 and on.
+        # Arrays of several mocks each are segments, unless their numbers count: 0, 1, 2 and on.
         counting = len(each) > 5 and np.ptp(ids["ids"]) == len(each) - 1
         if all(map(is_value, each)) or (held[each[0]].ndim > 1 and not counting):
             return None

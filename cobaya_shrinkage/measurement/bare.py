@@ -1,4 +1,4 @@
-"""Contents that state nothing: the sizes of the other files say how to read them, or we stop."""
+"""Arrays that state nothing: the sizes of the other files say how to read them, or we stop."""
 
 import math
 import re
@@ -82,9 +82,7 @@ def listing_of(cuts: Selection, size: int, ells: Sequence[int] | None = None) ->
 
 def sizes(cuts: Selection, ells: Sequence[int] | None = None) -> str:
     """Say which sizes a bare array may have."""
-    sizes = {
-        listing.entries.size: listing.description for listing in [*_listings(cuts, ells)][::-1]
-    }
+    sizes = {each.entries.size: each.description for each in [*_listings(cuts, ells)][::-1]}
     listed = " or ".join(f"{size} ({how})" for size, how in sorted(sizes.items())[::-1])
     have = f"the data {cuts.inputs.name} have {listed or 'other multipoles as their'} bins."
     hint = " `bao: false` leaves out their BAO entries." * (BAO in cuts.bins["statistic"])
@@ -131,7 +129,7 @@ def data_vector(data: Vectors, x: Array | None, said: Said) -> Array:
     return values.ravel()
 
 
-def mock_rows(inputs: Inputs, option: str, source: str, mocks: Vectors, cuts: Selection) -> Array:
+def mock_rows(option: str, source: str, mocks: Vectors, cuts: Selection) -> Array:
     """Return a bare array of mocks as one a row, on the kept bins."""
     shape, count = mocks.values.shape, None if mocks.ids is None else mocks.ids.size
 
@@ -139,11 +137,8 @@ def mock_rows(inputs: Inputs, option: str, source: str, mocks: Vectors, cuts: Se
         listing = listing_of(cuts, math.prod(one))
         return listing is not None and (len(one) == 1 or listing.segments in (1, one[0]))
 
-    if (
-        shape == shape[:1] * 2
-        and fits(shape[1:])
-        and np.allclose(mocks.values, mocks.values.T, atol=0)
-    ):
+    is_square = shape == shape[:1] * 2 and fits(shape[1:])
+    if is_square and np.allclose(mocks.values, mocks.values.T, atol=0):
         raise ValueError(f"{source} is a symmetric matrix, not mocks. Give it as `covariance`.")
     with reading(source):
         turned = oriented(mocks.values, fits, mocks.one_mock_per, mocks.by_row, count)
@@ -158,7 +153,7 @@ def mock_rows(inputs: Inputs, option: str, source: str, mocks: Vectors, cuts: Se
             f"one row or column of {source} holds the bins' positions or numbers, and is no mock. "
             "Remove it, or name it in a header: `k mock1 mock2` and so on."
         )
-    inputs.note(option, f"shape {shape}: {turned.how}, with the bins {listing.description}")
+    cuts.inputs.note(option, f"shape {shape}: {turned.how}, with the bins {listing.description}")
     return listing.projection(turned.rows)
 
 

@@ -13,15 +13,16 @@ from cobaya_shrinkage.formats.contents import Said
 from cobaya_shrinkage.formats.disk import find_one, reading
 from cobaya_shrinkage.formats.names import SPECTRUM
 from cobaya_shrinkage.formats.vectors import measurement_in
-from cobaya_shrinkage.measurement import bare, covariances, pairing, spectrum, whole
+from cobaya_shrinkage.measurement import bare, covariances, pairing, power_spectrum, whole
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.opening import SETS, Inputs
 from cobaya_shrinkage.measurement.options import READ_OPTIONS, AnyFiles, Files
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array, IntArray
+from cobaya_shrinkage.support.linalg import with_added
 
-Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Array
+MockFiles = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Array
 
 
 def load(files: Files, exported: bool = False) -> Measurement:
@@ -44,7 +45,7 @@ def load(files: Files, exported: bool = False) -> Measurement:
     inputs.read_matrices({"covariance": files.mocks is None and not exported, "window": for_model})
     if files.data is None:
         bare.stand_in(inputs)
-    select = spectrum.select if inputs.is_spectrum else whole.select
+    select = power_spectrum.select if inputs.is_spectrum else whole.select
     cuts, raw, found = select(inputs, for_model)
 
     data = cuts.from_level(1)(raw)
@@ -54,7 +55,7 @@ def load(files: Files, exported: bool = False) -> Measurement:
             f"{cuts.bins.label(place)}. Correct it, or cut that bin.{inputs.reading}"
         )
     for option in inputs.sets:
-        found[option], found[SETS[option]] = pairing.gather(inputs, option, cuts, data)
+        found[option], found[SETS[option]] = pairing.gather(option, cuts, data)
     if "mocks" in found and files.data is None:
         data = found["mocks"].mean(axis=0)
     elif "mocks" in found:
@@ -64,17 +65,14 @@ def load(files: Files, exported: bool = False) -> Measurement:
         found["covariance_n_mocks"] = covariances.mock_count(inputs, *inputs.matrices["covariance"])
     for option in sorted(inputs.matrices.keys() - {"window"}):
         found[option] = covariances.on_bins(inputs, option, *inputs.matrices[option], cuts)
-    added = [
-        covariances.on_bins(
-            inputs, "covariance_add", name, inputs.matrix("covariance_add", name), cuts
-        )
-        for name in files.covariance_add or ()
-    ]
-    added += [] if found.get("templates_added") is None else [found["templates_added"]]
+    added = found.get("templates_added")
+    for name in files.covariance_add or ():
+        matrix = inputs.matrix("covariance_add", name)
+        added = with_added(covariances.on_bins(inputs, "covariance_add", name, matrix, cuts), added)
     return Measurement(
         data,
         **found,
-        added=np.sum(added, axis=0) if added else None,
+        added=added,
         columns=cuts.bins["place"] if cuts.factor == 1 else None,
         places=cuts.kept,
         hashes=inputs.hashes,
@@ -105,7 +103,7 @@ class Mocks:
     notes: tuple[str, ...]
 
 
-def read_mocks(source: Source | Mapping[str, Source], **options: Any) -> Mocks:
+def read_mocks(source: MockFiles | Mapping[str, MockFiles], **options: Any) -> Mocks:
     """Read a set of mocks, in any format that the option `mocks` takes.
 
     Parameters

@@ -1,18 +1,16 @@
-"""Choosing mocks by number, bringing them to the data's bins, and comparing them with the data."""
+"""Bringing the chosen mocks to the data's bins, and comparing them with the data."""
 
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Self
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cobaya_shrinkage.formats.contents import Vectors
 from cobaya_shrinkage.measurement.bare import headed, mock_rows
 from cobaya_shrinkage.measurement.cuts import called
-from cobaya_shrinkage.measurement.opening import Inputs, about, parts_of, source_name
-from cobaya_shrinkage.measurement.options import Files
+from cobaya_shrinkage.measurement.mock_choice import Choice
+from cobaya_shrinkage.measurement.opening import about, parts_of, source_name
 from cobaya_shrinkage.measurement.selection import Selection
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import limits
@@ -24,115 +22,41 @@ _SIGMAS = 4.5
 _SHARE = 0.1
 
 
-@dataclass(frozen=True)
-class Choice:
-    """Which mocks of the set `option` to use. `excluding` is the option that leaves some out."""
+class _Part(NamedTuple):
+    """The mocks of one part of the vector, on its kept `columns`, in the order of their numbers."""
 
-    option: str
-    excluding: str
-    excluded: tuple[int, ...] = ()
-    only: tuple[int, ...] = ()
-    n_mocks: int | None = None
-    mock_set: int = 0
-
-    @classmethod
-    def of(cls, files: Files, option: str) -> Self:
-        """Return the choice among ``mocks``, or among ``approximate_mocks``."""
-        if option != "mocks":
-            return cls(option, "exclude_approximate_ids", files.exclude_approximate_ids or ())
-        lists = files.exclude_mock_ids or (), files.mock_ids or ()
-        return cls(option, "exclude_mock_ids", *lists, files.n_mocks, files.mock_set or 0)
-
-    def without(self, ids: ArrayLike) -> str:
-        """Return the line that leaves out these mocks too."""
-        return f"`{self.excluding}: {[*self.excluded, *np.ravel(ids).tolist()]}`"
-
-    def wants(self, ids: IntArray) -> Flags:
-        """Return which mocks the lists keep."""
-        return ~np.isin(ids, self.excluded) & (np.isin(ids, self.only) if self.only else True)
-
-    def check_known(self, ids: IntArray) -> None:
-        """Refuse a listed number that no mock has."""
-        for option, listed in (("mock_ids", self.only), (self.excluding, self.excluded)):
-            for unknown in np.setdiff1d(listed, ids):
-                raise ValueError(
-                    f"`{option}` lists {unknown:.0f}, but no mock has that number. The {ids.size} "
-                    f"mocks are numbered from {ids[0]} to {ids[-1]}."
-                )
-
-    def octal_doubts(self, files: Mapping[int, str]) -> Iterator[str]:
-        """Warn of listed numbers that YAML may have made from the digits in another file's name."""
-        for option, listed in (("mock_ids", self.only), (self.excluding, self.excluded)):
-            for number in listed:
-                meant = int(f"{number:o}")
-                if meant != number and re.search(rf"(?<!\d)0+{meant}(?!\d)", files.get(meant, "")):
-                    yield (
-                        f"`{option}` lists mock {number} ({files.get(number)}). A YAML reads "
-                        f"0{meant} as {number}, in octal: if you meant {files[meant]}, write "
-                        f"{meant} with no zeros in front."
-                    )
-
-    def among(self, ids: IntArray) -> IntArray:
-        """Return the numbers of the mocks to use."""
-        ids, size = ids[self.wants(ids)], self.n_mocks
-        if size and size > ids.size:
-            raise ValueError(f"`n_mocks` is {size}, but there are only {ids.size} mocks.")
-        if size and (self.mock_set + 1) * size > ids.size:
-            raise ValueError(
-                f"`mock_set` is {self.mock_set}, but {ids.size} mocks make only the sets 0 to "
-                f"{ids.size // size - 1} of `n_mocks` = {size}."
-            )
-        ids = ids[self.mock_set * size :][:size] if size else ids
-        if ids.size < 2:
-            raise ValueError(
-                f"`{self.option}`: a covariance needs several mocks, but {ids.size} is left."
-            )
-        return ids
+    source: str
+    columns: Flags
+    values: Array
+    ids: IntArray
+    files: dict[int, str]
 
 
-def gather(inputs: Inputs, option: str, cuts: Selection, data: Array) -> tuple[Array, IntArray]:
+def gather(option: str, cuts: Selection, data: Array) -> tuple[Array, IntArray]:
     """Return the chosen mocks on the kept bins and their numbers, pairing the parts by number."""
-    choice, sources = Choice.of(inputs.files, option), parts_of(getattr(inputs.files, option))
-    blocks, covered = [], np.zeros(len(cuts.kept), dtype=int)
+    inputs, choice = cuts.inputs, Choice.of(cuts.inputs.files, option)
     with about(option):
-        for name, part in inputs.sets[option].items():
-            entries = called(cuts.raw, name) if name else np.ones(len(cuts.raw), dtype=bool)
-            if not entries.any():
-                raise ValueError(
-                    f"the data have no segment {name!r}, only: {', '.join(cuts.raw.segments)}."
-                )
-            own, columns = cuts.part(entries) if name else (cuts, np.ones_like(covered, dtype=bool))
-            if columns.any():
-                source = source_name(sources[name])
-                if (stated := part.bins or headed(own, part.headings)) is None:
-                    values = mock_rows(inputs, option, source, part, own)
-                else:
-                    stated = _as_named(stated, own, cuts) if name else stated
-                    values = own.locate(stated, source)(part.values)
-                blocks.append(
-                    (name, columns, values, *_numbered(choice, part, len(values), source))
-                )
-                covered += columns
-        if (covered != 1).any():
-            place = int(np.argmax(covered != 1))
+        found = {name: _part(choice, name, cuts) for name in inputs.sets[option]}
+        parts = {name: part for name, part in found.items() if part is not None}
+        covered = sum((part.columns for part in parts.values()), np.zeros(len(data), dtype=int))
+        for place in np.flatnonzero(covered != 1):
             raise ValueError(
                 f"{covered[place]} entries hold {cuts.bins.label(place)}. Give each segment one."
             )
-        first, _, _, ids, files = blocks[0]
-        for name, _, _, others, _ in blocks[1:]:
-            _check_pairs(choice, {first: np.sort(ids), name: np.sort(others)})
-    choice.check_known(np.unique(np.concatenate([numbers for *_, numbers, _ in blocks])))
-    chosen = choice.among(np.sort(ids))
-    mocks = np.empty((chosen.size, covered.size))
-    for name, columns, values, numbers, names in blocks:
-        order = np.argsort(numbers)
-        mocks[:, columns] = values = values[order[np.searchsorted(numbers[order], chosen)]]
+        (first, (*_, ids, _)), *others = parts.items()
+        for name, other in others:
+            _check_pairs(choice, {first: ids, name: other.ids})
+    choice.check_known(np.unique(np.concatenate([part.ids for part in parts.values()])))
+    chosen, files = choice.among(ids), ChainMap(*(part.files for part in parts.values()))
+    mocks = np.empty((chosen.size, len(data)))
+    for part in parts.values():
+        mocks[:, part.columns] = values = part.values[np.searchsorted(part.ids, chosen)]
         if (rows := np.flatnonzero(~np.isfinite(values).all(axis=1))).size:
             column = np.argmin(np.isfinite(values[rows[0]]))
             raise ValueError(
-                f"`{option}`: {_named(chosen[rows], names)} of {source_name(sources[name])} "
+                f"`{option}`: {_named(chosen[rows], part.files)} of {part.source} "
                 f"{'have' if rows[1:].size else 'has'} {values[rows[0], column]} (NaN, infinite or "
-                f"missing) for {cuts.bins.label(np.flatnonzero(columns)[column])}"
+                f"missing) for {cuts.bins.label(np.flatnonzero(part.columns)[column])}"
                 f"{' or another bin' * (rows.size > 1)}. Set {choice.without(chosen[rows])}, or "
                 "cut that bin."
             )
@@ -149,6 +73,35 @@ def gather(inputs: Inputs, option: str, cuts: Selection, data: Array) -> tuple[A
     return mocks, chosen
 
 
+def _part(choice: Choice, name: str, cuts: Selection) -> _Part | None:
+    """Return the mocks under a name, unless all its bins are cut. Refuse any that are broken."""
+    mocks = cuts.inputs.sets[choice.option][name]
+    source = source_name(parts_of(getattr(cuts.inputs.files, choice.option))[name])
+    if name and not called(cuts.raw, name).any():
+        raise ValueError(
+            f"the data have no segment {name!r}, only: {', '.join(cuts.raw.segments)}."
+        )
+    own, columns = cuts.part(called(cuts.raw, name)) if name else (cuts, cuts.kept >= 0)
+    if not columns.any():
+        return None
+    if (stated := mocks.bins or headed(own, mocks.headings)) is None:
+        values = mock_rows(choice.option, source, mocks, own)
+    else:
+        values = own.locate(_as_named(stated, own, cuts) if name else stated, source)(mocks.values)
+    limits.check_mocks(len(values))
+    ids = np.arange(1, len(values) + 1) if mocks.ids is None else mocks.ids
+    if ids.dtype.kind != "i" or ids.size != len(values) or np.unique(ids).size != ids.size:
+        raise ValueError(f"the `ids` in {source} must be {len(values)} different whole numbers.")
+    if faults := {n: fault for n, fault in mocks.faults if choice.wants(np.array(n))}:
+        others = f" and {len(faults) - 1} more that are broken" * (len(faults) > 1)
+        raise ValueError(
+            f"{faults[min(faults)]} To go on without it{others}, set {choice.without([*faults])}."
+        )
+    files = {} if mocks.names is None else dict(zip(ids.tolist(), mocks.names, strict=True))
+    order = slice(None) if (np.diff(ids) > 0).all() else np.argsort(ids)
+    return _Part(source, columns, values[order], ids[order], files)
+
+
 def _named(ids: ArrayLike, files: Mapping[int, str], most: int | None = 10) -> str:
     """Name some mocks, with their files, for a message."""
     names = [f"mock {n}" + (f" ({files[n]})" if n in files else "") for n in np.ravel(ids).tolist()]
@@ -159,24 +112,6 @@ def _as_named(bins: Bins, part: Selection, whole: Selection) -> Bins:
     """Let the user's name for a lone column hold, unless the data's own names speak against it."""
     in_doubt = part.raw.states("column").any() or bins["column"][0] in whole.raw.groups("label")
     return bins if in_doubt else bins.having(column=None)
-
-
-def _numbered(
-    choice: Choice, mocks: Vectors, count: int, source: str
-) -> tuple[IntArray, dict[int, str]]:
-    """Return the mocks' numbers and files. Refuse unreadable ones, unless they are left out."""
-    limits.check_mocks(count)
-    ids = np.arange(1, count + 1) if mocks.ids is None else mocks.ids
-    if ids.dtype.kind != "i" or ids.size != count or np.unique(ids).size != ids.size:
-        raise ValueError(f"the `ids` in {source} must be {count} different whole numbers.")
-    if faults := {
-        number: fault for number, fault in mocks.faults if choice.wants(np.array(number))
-    }:
-        others = f" and {len(faults) - 1} more that are broken" * (len(faults) > 1)
-        raise ValueError(
-            f"{faults[min(faults)]} To go on without it{others}, set {choice.without([*faults])}."
-        )
-    return ids, {} if mocks.names is None else dict(zip(ids.tolist(), mocks.names, strict=True))
 
 
 def _check_pairs(choice: Choice, pair: Mapping[str, IntArray]) -> None:

@@ -216,9 +216,8 @@ class Selection:
             extra = np.flatnonzero(surplus & inside(other, {theirs: self.ranges[segment]}))
             if not extra.size:
                 continue
-            between = (other.x[extra] > level.x[ours].min()) & (
-                other.x[extra] < level.x[ours].max()
-            )
+            x, own = other.x[extra], level.x[ours]
+            between = (x > own.min()) & (x < own.max())
             message = (
                 f"{name} has {other.label(extra[between.argmax()])}, inside the cuts, which the "
                 f"data {self.inputs.name} lack. Check that the data are complete, or cut that bin."

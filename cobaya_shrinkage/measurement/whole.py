@@ -48,7 +48,7 @@ def select(inputs: Inputs, for_model: bool) -> tuple[Selection, Array, dict[str,
         sizes = [f"{label} ({columns.size})" for label, columns in raw.segments.items()]
         listed = ", ".join(sizes[:8]) + ", …" * bool(sizes[8:])
         inputs.note(inputs.main, f"before any cut, the segments and their sizes are {listed}")
-    mixing = mixing_of(inputs, cuts) if "window" in inputs.matrices else None
+    mixing = mixing_of(cuts) if "window" in inputs.matrices else None
     return cuts, values, {"bins": bins, "full_bins": typed(raw)[0], "mixing": mixing}
 
 

@@ -27,20 +27,19 @@ from cobaya_shrinkage.support.arrays import Array
 _nodes = cache(np.polynomial.legendre.leggauss)
 
 
-def mixing_of(inputs: Inputs, cuts: Selection) -> Array:
+def mixing_of(cuts: Selection) -> Array:
     """Return the kept rows of the window of any statistic."""
-    name, window = inputs.matrices["window"]
+    name, window = cuts.inputs.matrices["window"]
     with about("window"):
-        mixing, rows = _kept_rows(inputs, name, window, cuts)
+        mixing, rows = _kept_rows(name, window, cuts)
     model = f"the model has {mixing.shape[1]} entries"
     if window.theory is not None:
         model += f" ({', '.join(window.theory.segments)})"
-    inputs.note("window", f"{name}: rows are {rows}; {model}")
+    cuts.inputs.note("window", f"{name}: rows are {rows}; {model}")
     return mixing
 
 
 def _kept_rows(
-    inputs: Inputs,
     name: str,
     window: Matrix,
     cuts: Selection,
@@ -56,18 +55,14 @@ def _kept_rows(
         held = [ell for ell in dict.fromkeys(stated["ell"].tolist()) if ell >= 0]
         if ells is not None and held and list(ells) != held:
             raise ValueError(f"{name} has ℓ = {held}. Remove `window_ells_out`.")
-        project, rows = (
-            cuts.locate(stated, name, inputs.warnings),
-            "the bins that the file states",
-        )
+        project = cuts.locate(stated, name, cuts.inputs.warnings)
+        rows = "the bins that the file states"
     else:
-        fit = [
-            width in (None, w) and listing_of(cuts, h, ells)
-            for h, w in (values.shape, values.T.shape)
-        ]
+        shapes = values.shape, values.T.shape
+        fit = [width in (None, w) and listing_of(cuts, h, ells) for h, w in shapes]
         if fit[1] and not fit[0]:
             values = values.T
-            inputs.note("window", f"{name} is transposed, as only then do its axes fit")
+            cuts.inputs.note("window", f"{name} is transposed, as only then do its axes fit")
         if (listing := listing_of(cuts, len(values), ells)) is None:
             said = f" for `window_ells_out` = {list(ells)}" if ells else ""
             raise ValueError(f"{name} has {len(values)} rows{said}, but {sizes(cuts, ells)}")
@@ -112,7 +107,7 @@ def _from_file(
         require_axes(files, name, window, wide)
         width = None if k is None else k.size * len(files.window_ells or ())
         width = width if wide is None else len(wide.values)
-        matrix, rows = _kept_rows(inputs, name, window, cuts, files.window_ells_out, width)
+        matrix, rows = _kept_rows(name, window, cuts, files.window_ells_out, width)
         if theory is not None:
             matrix, theory, templates = _split(inputs, name, matrix, theory)
         if theory is not None and window.averaged > 1:
@@ -122,7 +117,7 @@ def _from_file(
         if wide is not None:
             matrix, theory = with_wide_angle(files, matrix, theory, wide)
         theory = stated_or_said(files, k, name, matrix.shape[1], theory)
-        result = _tidied(inputs, matrix, theory, cuts)
+        result = _tidied(matrix, theory, cuts)
         if window.theory is None:
             check_alignment(result, cuts, np.diff(edges)[:, 0], name)
     ells = theory.groups("ell")
@@ -165,13 +160,13 @@ def _spread(matrix: Array, theory: Bins, count: int) -> tuple[Array, Bins]:
     return (matrix[..., None] * weights).reshape(len(matrix), -1), fine
 
 
-def _tidied(inputs: Inputs, matrix: Array, theory: Bins, cuts: Selection) -> Window:
+def _tidied(matrix: Array, theory: Bins, cuts: Selection) -> Window:
     """Put the columns on one ascending grid, without those that the model or the rows lack."""
     used = matrix.any(axis=0)
     modelled = np.isin(theory["ell"], MULTIPOLES)
     if (used & ~modelled).any():
         others = ", ".join(map(str, np.unique(theory["ell"][used & ~modelled])))
-        inputs.note("window", f"the theory's multipoles ℓ = {others} are taken as zero")
+        cuts.inputs.note("window", f"the theory's multipoles ℓ = {others} are taken as zero")
     # P(k) vanishes at k = 0.
     used &= modelled & (theory.x > 0)
     blank = ~matrix[:, used].any(axis=1)

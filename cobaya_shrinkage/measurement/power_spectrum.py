@@ -47,7 +47,7 @@ def select(inputs: Inputs, for_model: bool) -> tuple[Selection, Array, dict[str,
     factor = files.rebin or _implied_rebin(inputs, raw)
     cuts = Selection(inputs, raw, ranges, factor, orders=orders, file_size=size)
     cuts = cuts.cut("`ells`", "kmin", "kmax")
-    _describe(inputs, cuts)
+    _describe(cuts)
 
     kept = cuts.bins
     if (is_bao := kept["statistic"] == BAO).all():
@@ -180,16 +180,18 @@ def _implied_rebin(inputs: Inputs, bins: Bins) -> int:
     return max([1, *(round(ratio) for ratio in ratios if abs(ratio - round(ratio)) < 0.01)])
 
 
-def _describe(inputs: Inputs, cuts: Selection) -> None:
+def _describe(cuts: Selection) -> None:
     if cuts.factor > 1:
         weights = "modes" if cuts.raw.states("n_modes").any() else "k²"
         raw, whole = (np.sum(bins["statistic"] == SPECTRUM) for bins in (cuts.raw, cuts.whole))
         left_over = raw - whole * cuts.factor
-        inputs.note(
+        cuts.inputs.note(
             "rebin",
             f"{cuts.factor} bins are joined into one, weighted by {weights}"
             + (f"; {left_over} are left over at the highest k, and dropped" if left_over else ""),
         )
     for ell in sorted(cuts.ranges.keys() - cuts.bins.segments.keys()):
         if ell.isdecimal():
-            inputs.warnings.append(f"The cuts leave no bin of P{ell}, though `ells` asks for it.")
+            cuts.inputs.warnings.append(
+                f"The cuts leave no bin of P{ell}, though `ells` asks for it."
+            )
