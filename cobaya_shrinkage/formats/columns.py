@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cobaya_shrinkage.formats.contents import Columns, Contents, Named, Said, numbers, rises
+from cobaya_shrinkage.formats.contents import Columns, Contents, Named, Said, counts, numbers, rises
 from cobaya_shrinkage.formats.header import names_in
 from cobaya_shrinkage.formats.names import (
     BRACKETS,
@@ -28,11 +28,16 @@ from cobaya_shrinkage.formats.names import (
     is_value,
     meaning,
     multipole_of,
+    stem_of,
 )
 from cobaya_shrinkage.statistics import STATISTICS
 
 # Meanings that a name has only in company, or while it is the same in every row.
 _LOOSE = (*FACTS, "k1", "k2", "k3", "first", "second")
+# What libraries call columns that have no names.
+_AUTOMATIC = ("", "arr", "col", "column", "f", "v")
+# This only shapes a line to paste. No column is read or left out for it.
+_HARDLY_DATA = re.compile(r"sig(ma)?|std|var|(?i:weights?|n_?(mod|pair|gal|cell|obj).*|[dr]{2})")
 
 
 def line(columns: Columns, said: Said) -> str:
@@ -45,18 +50,30 @@ def line(columns: Columns, said: Said) -> str:
 def likeliest(table: NDArray[Any], said: Said, is_placed: bool = True) -> str:
     """Return the line for a table whose columns nothing names.
 
-    One that rises is the position, unless the table is known to have none.
+    It is the data's header, if that fits. Else a column that rises is the position; if none does,
+    it is the first, unless the table is not `is_placed`.
     """
+    is_placed = is_placed or rises(table[0]) or rises(table[:, 0])
     is_wide = len(table) < table.shape[1] and (rises(table[0]) or not is_placed)
     lines = table if is_wide else table.T
+    if len(said.header) == len(lines):
+        return line([_clean(name) for name in said.header], said)
     usual = STATISTICS[said.statistic or "generic"].header
     values = [name for name in usual if is_value(name) or name == "value"]
-    positions = usual[: -len(values)] if is_placed else ()
-    if not (is_placed or values[1:]):
-        values = [f"value{number}" for number in range(len(lines))]
+    positions, rising = list(usual[: -len(values)]), [rises(column) for column in lines]
+    start = rising.index(True) if any(rising) else 0
+    if not (is_placed or any(rising)):
+        positions, values = [], values if values[1:] else [f"value{n}" for n in range(len(lines))]
+    elif len(lines) > 2 and len(positions) == 1 and all(rising[:2]):
+        # An index, a lower edge or a centre often stands before the position.
+        is_before = counts(lines[0] - lines[0, 0]) or np.allclose(lines[0], lines[1], rtol=0.7)
+        positions = ["skip"] * is_before + positions
     names = [*values, *["skip"] * len(lines)][: len(lines) - len(positions)]
-    start = next((place for place, column in enumerate(lines) if rises(column)), 0)
     return line([*names[:start], *positions, *names[start:]], said)
+
+
+def _clean(name: str) -> str:
+    return re.sub(r"[^\w.-]", "", BRACKETS.sub("", name)) or "skip"
 
 
 def unnamed(table: NDArray[Any], said: Said, is_placed: bool = True) -> ValueError:
@@ -155,7 +172,7 @@ def _mapped(
     given = {_role(new) for new in origins}
     given |= {"value" for role in given if isinstance(role, int)}
     rest = [name for name in contents.named if name not in origins.values()]
-    return origins, [name for name in rest if _role(name) not in given]
+    return origins, [name for name in rest if _role(name) not in given - {"skip"}]
 
 
 def _role(name: str) -> str | int:
@@ -185,8 +202,11 @@ def holding_values(contents: Contents, names: dict[str, str], role: str, said: S
         return [names[role]]
     whole = [names[sense] for sense in ("value", "data") if sense in names]
     whole = [name for name in whole if role == "data" or arrays[name].ndim > 1]
-    free = [n for n in arrays if n not in names.values() and meaning(n, table) in (None, *_LOOSE)]
+    free = [n for n in arrays if n not in names.values()]
+    free = [n for n in free if meaning(n, table or arrays[n].ndim < 2) in (None, *_LOOSE)]
     free = [n for n in free if is_known(n) or (arrays[n].ndim and arrays[n].dtype.kind != "U")]
+    if role == "mocks" and any(arrays[name].ndim > 1 for name in whole + free):
+        free = [name for name in free if arrays[name].ndim > 1]
     errors = {n: erring(n, whole + free) for n in free if n not in contents.origins}
     candidates = [name for name in arrays if name in whole + free and not errors.get(name)]
     if not candidates:
@@ -201,14 +221,18 @@ def holding_values(contents: Contents, names: dict[str, str], role: str, said: S
         raise ValueError(
             f"two of {', '.join(ells)} stand for the same thing. Pick one with `columns`."
         )
-    if known == candidates or is_series(candidates):
-        return candidates
-    if whole and not ells and not table:
-        return whole[:1]
     # Where the user has said that it is multipoles, no other column can belong to it.
     is_multipoles = is_placed and STATISTICS[said.statistic or "generic"].symbol
     if is_multipoles and (0 in ells.values() or (len(whole) == 1 and not ells)):
         return [*ells] or whole
+    # In a series, the first may be a position under an automatic name.
+    first = candidates[0]
+    is_open = not is_placed and (stem_of(first.lower()) in _AUTOMATIC or rises(arrays[first]))
+    is_open &= arrays[first].ndim == 1
+    if known == candidates or not candidates[1:] or (is_series(candidates) and not is_open):
+        return candidates
+    if whole and not ells and not table:
+        return whole[:1]
     likely = [name for name in candidates if name in (*known, *whole, *errors.values())]
     raise _undecided(contents, candidates, likely, is_placed, said)
 
@@ -218,16 +242,16 @@ def _undecided(
 ) -> ValueError:
     """Return the refusal of columns that may or may not be data. The `likely` ones probably are."""
     doubts = [name for name in candidates if name not in likely] or candidates
-    new = {name: re.sub(r"[^\w.-]", "", BRACKETS.sub("", name)) for name in contents.named}
-    kind, unknown = STATISTICS[said.statistic or "generic"], list(doubts)
-    if contents.table and not is_placed and rises(contents.named[unknown[0]]):
-        new[name := unknown.pop(0)] = "x"
-        likely = [name, *(likely or unknown)]
+    new, kind = {n: _clean(n) for n in contents.named}, STATISTICS[said.statistic or "generic"]
+    unknown = [name for name in doubts if not _HARDLY_DATA.fullmatch(new[name])] or list(doubts)
+    if not is_placed and contents.named[doubts[0]].ndim == 1 and rises(contents.named[doubts[0]]):
+        new[doubts[0]], unknown = "x", [name for name in unknown if name != doubts[0]]
+        likely = [doubts[0], *(likely or unknown)]
     if kind.symbol and unknown and 0 not in map(multipole_of, likely):
         new[unknown[0]] = next(filter(is_value, kind.header))
         likely = [*likely, unknown[0]]
     # A name that has a meaning of its own, such as `z`, would not be taken as data.
-    kept = {new[n] + "_value" * (meaning(n, True) in _LOOSE): n for n in likely or candidates}
+    kept = {new[n] + "_value" * (meaning(n, True) in _LOOSE): n for n in likely or unknown}
     if contents.table and not contents.origins:
         taken = {old: name for name, old in kept.items()}
         used = (n for n in new if meaning(n, True) not in (None, "skip") and n not in candidates)

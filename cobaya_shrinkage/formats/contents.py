@@ -26,6 +26,8 @@ class Said:
     columns, statistic, one_mock_per
     size : int
         The number of values in the data, or 0 if there are none.
+    header : sequence of str
+        The names of the columns in the data's table, if it has them.
     part : str
         The file's name in a joint vector, and `others` the `columns` of the other parts: a line
         to paste needs both.
@@ -35,6 +37,7 @@ class Said:
     statistic: str | None = None
     one_mock_per: str | None = None
     size: int = 0
+    header: Sequence[str] = ()
     part: str = ""
     others: Mapping[str, Columns] = field(default_factory=dict)
 
@@ -61,8 +64,8 @@ class Vectors:
         The number of each mock that could not be read, and why. Its values are NaN.
     headings : sequence of str
         The header over a table of plain numbers.
-    sources : sequence of str
-        The columns of a table that the values are, in turn.
+    header, sources : sequence of str
+        A table's own names for all its columns, and for those that the values are, in turn.
     reading : str
         How a table's columns were read, for the log and for messages.
     notes : sequence of str
@@ -79,11 +82,23 @@ class Vectors:
     by_row: bool = False
     faults: Sequence[tuple[int, str]] = ()
     headings: Sequence[str] = ()
+    header: Sequence[str] = ()
     sources: Sequence[str] = ()
     reading: str = ""
     notes: Sequence[str] = ()
     table: bool = False
     renamed: bool = False
+
+    def crossing(self, other: "Vectors") -> str | None:
+        """Say how one `columns` list takes the wrong column of a table with another header."""
+        for ours, theirs in zip(self.sources, other.sources, strict=False):
+            is_crossed = ours != theirs and (ours in other.header or theirs in self.header)
+            if is_crossed and self.renamed and other.renamed and self.header and other.header:
+                return (
+                    f"`columns` takes `{ours}` from one table and `{theirs}` from the other, as "
+                    "their headers differ. List only the names that you want"
+                )
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +176,7 @@ def labels(values: NDArray[Any]) -> NDArray[Any]:
 
 def rises(values: NDArray[Any]) -> bool:
     """Say whether some values could be positions in their usual order."""
-    return values.dtype.kind in "iuf" and values.size > 1 and bool((np.diff(values) > 0).all())
+    return values.dtype.kind in "iuf" and len(values) > 1 and bool((np.diff(values) > 0).all())
 
 
 def counts(values: NDArray[Any], start: int = 0) -> bool:

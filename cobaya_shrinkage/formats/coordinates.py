@@ -20,7 +20,7 @@ def by_meaning(contents: Contents, statistic: str | None) -> tuple[dict[str, str
     """Return the file's own name for each meaning that it has, and which is the position."""
     names: dict[str, str] = {}
     for name, array in contents.named.items():
-        sense = meaning(name, contents.table)
+        sense = meaning(name, contents.table or array.ndim < 2)
         if sense in names and not np.array_equal(contents.named[names[sense]], array):
             raise ValueError(
                 f"`{names[sense]}` and `{name}` stand for the same thing. Say which to use with "
@@ -170,8 +170,10 @@ def placed(bins: Bins) -> tuple[Bins, Flags]:
     if "n_modes" in bins.coordinates and not (bins["n_modes"] >= 0).all():
         raise ValueError("its numbers of modes must be finite, and zero or more.")
     centre = bins["edges"].mean(axis=1) if "edges" in bins.coordinates else bins["centre"]
+    # Codes write NaN or zero for the mean of nothing.
+    is_empty = (bins["n_modes"] == 0) | (np.nan_to_num(bins.x, posinf=0, neginf=0) == 0)
     x = np.where(bins["n_modes"] == 0, np.nan_to_num(bins.x), bins.x)
-    x = np.where(((bins["n_modes"] == 0) | ~np.isfinite(x)) & np.isfinite(centre), centre, x)
+    x = np.where(is_empty & np.isfinite(centre), centre, x)
     lost = ~np.isfinite(x)
     for rows in bins.segments.values() if lost.any() else ():
         known, place = np.flatnonzero(~lost[rows]), np.arange(rows.size)

@@ -74,5 +74,7 @@ def read(root: Group) -> Contents:
             "this HDF5 file is neither lsstypes' nor SACC's, and has no datasets at its top. "
             "Save its arrays as .npz."
         )
+    if len(named) == 1 and (table := next(iter(named.values()))).dtype.names:
+        return Contents({name: table[name] for name in table.dtype.names}, table=table.ndim == 1)
     z = root[ATTRIBUTES].get("zeff")
     return Contents(named if z is None else named | {"zeff": np.asarray(z)})

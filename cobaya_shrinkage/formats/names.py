@@ -35,7 +35,7 @@ _ALIASES = {
     "data": "data datavector measurement observed",
     "value": "value values y p pk power pell pl poles spectrum",
     "mocks": "mocks sims simulations realizations realisations samples",
-    "ids": "ids id mock mockid mockids realization realisation",
+    "ids": "ids id mock mockid mockids sim simulation realization realisation",
     "covariance": "covariance cov covmat c",
     "window": "window w wideangle m",
     "window_k": "windowk theoryx ktheory kin",
@@ -44,7 +44,7 @@ _ALIASES = {
     "shot_noise": "shotnoise sn pshot",
     "z": "z zeff redshift",
     "skip": "skip index idx unnamed0 i err errs error errors stderr uncertainty npairs meanlogr "
-    "ntri ntris ntriangles seed seeds",
+    "ntri ntris ntriangles weightavg seed seeds",
 } | {name: name for name in ("target", "triangles", "first", "second")}
 _ALIASES |= {name: f"{name.replace('_', '')}fid" for name in DISTANCES}
 _ALIASES |= {k: f"{k} {k}eff {k}avg {k}mean" for k in ("k1", "k2", "k3")}
@@ -110,6 +110,11 @@ def is_known(name: str) -> bool:
 def is_series(names: Collection[str]) -> bool:
     """Say whether some names differ only in their digits, as ``cl11`` and ``cl22`` do."""
     return len({re.sub(r"\d+", "#", name.lower()) for name in names}) == 1
+
+
+def stem_of(name: str) -> str:
+    """Return a numbered name without its number: ``mock`` for ``mock_07``."""
+    return name.rstrip("0123456789").rstrip("_-")
 
 
 def erring(name: str, others: Collection[str]) -> str | None:

@@ -46,19 +46,20 @@ def oriented(
     array : ndarray
     fits : callable
         Says whether one row can have a shape: (bins,), or (segments, bins).
-    one_mock_per : {"row", "column"}, optional
+    one_mock_per : str, optional
+        "row" or "column" says which end of the shape counts the mocks.
     by_row : bool
         Whether to take the documented order where several fit. They are else refused.
     count : int, optional
         The number of rows, where that is known.
     """
-    found, firsts = [], {"row": [0], "column": [array.ndim - 1], None: range(3)}[one_mock_per]
+    found, first = [], {"row": 0, "column": array.ndim - 1}.get(one_mock_per or "")
     for how, order in _ORDERS.get(array.ndim, {}).items():
         turned = array.transpose(order)
-        is_possible = turned.size and order[0] in firsts and count in (None, len(turned))
+        is_possible = turned.size and first in (None, order[0]) and count in (None, len(turned))
         if is_possible and fits(turned.shape[1:]):
             found.append(Orientation(turned.reshape(len(turned), -1), how, turned.shape[1:]))
-    for other in () if by_row or one_mock_per else found[1:]:
+    for other in () if by_row or first is not None else found[1:]:
         if not np.array_equal(other.rows, found[0].rows, equal_nan=True):
             raise ValueError(f"its shape {array.shape} fits either way round. {WHICH_WAY}")
     return found[0] if found else None

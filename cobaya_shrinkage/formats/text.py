@@ -57,7 +57,7 @@ def read(raw: bytes) -> Contents:
     filled = [True] * cells.shape[1] if cells.dtype == float else (cells != "").any(axis=0).tolist()
     names = header.column_names(above, tuple(filled))
     if cells.dtype == float and names is None:
-        return _without_frame(cells, above)
+        return _without_frame(cells, above, rows[0])
     if cells.dtype != float:
         cells = _with_decimal_points(cells, places)
     named: Named = {}
@@ -69,16 +69,16 @@ def read(raw: bytes) -> Contents:
             name += "'"
         named[name] = column
     if names is None:
-        return _without_frame(np.column_stack(list(named.values())), above)
+        return _without_frame(np.column_stack(list(named.values())), above, rows[0])
     return Contents(named, table=True, remarks=above)
 
 
-def _without_frame(cells: NDArray[Any], above: tuple[str, ...]) -> Contents:
+def _without_frame(cells: NDArray[Any], above: tuple[str, ...], first: str) -> Contents:
     """Return a table with no header, less the numbers that a data frame writes around it."""
     if cells.dtype == float and min(cells.shape) > 1:
         if np.isnan(cells[0, 0]) and (counts(cells[0, 1:]) or counts(cells[1:, 0])):
             return Contents(bare=cells[1:, 1:], table=True, frame=True, remarks=above)
-        if cells.shape[1] > 2 and counts(cells[0]):
+        if counts(cells[0]) and (cells.shape[1] > 2 or first == "0,1"):
             raise ValueError(
                 "its first row counts its columns, as a data frame's header does. Start that line "
                 "with #; or, if it is data, put a header above it."

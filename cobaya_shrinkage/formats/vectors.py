@@ -1,6 +1,7 @@
 """What named arrays are as one measurement, or as mocks."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,10 +21,11 @@ def measurement_in(contents: Contents, said: Said) -> Vectors:
         if contents.vector is None:
             raise ValueError(f"it is {contents.kind}, not a measurement.")
         return contents.vector
-    contents = columns.named(contents, said)
+    header, contents = [*contents.named] * contents.table, columns.named(contents, said)
     if contents.bare is None:
-        return interpret(contents, "data", said)
-    values = np.atleast_1d(contents.bare.squeeze())
+        return replace(interpret(contents, "data", said), header=header)
+    values = contents.bare.squeeze()
+    values = values if values.ndim == 2 else values.ravel()
     if not values.size:
         raise ValueError("its array is empty.")
     if values.dtype.kind == "U" and values.ndim == 2:
@@ -65,7 +67,11 @@ def interpret(contents: Contents, role: str, said: Said) -> Vectors:
         if said.statistic:
             raise ValueError(f"{wrong}. Convert it, and correct the header.")
         stated, notes = "generic", [*notes, f"{wrong}, so the statistic is generic"]
-    reading = f"values from {', '.join(held)}"
+    own = [contents.origins.get(name, name) for name in held]
+    shown = (
+        n if o == n or o.isdecimal() else f"{o} as {n}" for n, o in zip(held, own, strict=True)
+    )
+    reading = f"values from {', '.join(shown)}"
     reading += f", positions from {names[position]}" if position else ""
     if bins is not None and "x" in found:
         bins, lost = coordinates.placed(bins)
@@ -85,7 +91,7 @@ def interpret(contents: Contents, role: str, said: Said) -> Vectors:
         ids,
         one_mock_per=said.one_mock_per,
         by_row=by_row,
-        sources=[contents.origins.get(name, name) for name in held] if contents.table else (),
+        sources=own if contents.table else (),
         reading="; ".join([reading, *passed]) if contents.table else "",
         notes=[*contents.notes, *notes, *(() if contents.table else passed)],
         table=contents.table,
@@ -122,18 +128,23 @@ def _with_lone_name(bins: Bins | None, name: str, size: int) -> Bins | None:
 
 
 def _refuse_weights(unused: Named, shape: tuple[int, ...], said: Said) -> None:
-    """Refuse an array that may hold the weights of mocks of this shape."""
-    for name, array in unused.items():
+    """Refuse arrays that may hold the weights of mocks of this shape."""
+
+    def may_weigh(name: str, array: Array) -> bool:
         each = array.shape == shape[:1] != shape[1:]
         each |= "weight" in name.lower() and shape[0] in array.shape
-        if each and array.dtype.kind in "iuf" and not meaning(name, True) and np.ptp(array) > 0:
-            given = dict(said.columns) if isinstance(said.columns, dict) else {}
-            line = columns.line(given | {f"skip{len(given) or ''}": name}, said)
-            raise ValueError(
-                f"its array `{name}` has a number for each mock. If those are weights, they cannot "
-                "be used: every estimator needs mocks of equal volume, so merge or split the "
-                f"sub-samples until they have that. If not, set {line}."
-            )
+        return (
+            each and array.dtype.kind in "iuf" and not meaning(name, True) and bool(np.ptp(array))
+        )
+
+    if names := [name for name, array in unused.items() if may_weigh(name, array)]:
+        given = dict(said.columns) if isinstance(said.columns, dict) else {}
+        given |= {f"skip{n or ''}": name for n, name in enumerate(names, start=len(given))}
+        raise ValueError(
+            f"it has a number for each mock in `{'`, `'.join(names)}`. If those are weights, they "
+            "cannot be used: every estimator needs mocks of equal volume, so merge or split the "
+            f"sub-samples until they have that. If not, set {columns.line(given, said)}."
+        )
 
 
 def _stated(bins: Bins, position: str, has_ell: bool) -> str:

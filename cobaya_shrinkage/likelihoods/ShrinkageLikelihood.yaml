@@ -42,8 +42,8 @@ mocks: null
 # vector, also one of these for each name in data.
 columns: null
 
-# row or column: which way round a plain array of mocks is, where its shape fits both. Each of
-# several plain files is then a batch of mocks.
+# row, column or file: how plain arrays hold the mocks, where their shapes leave it open. Under row
+# or column, each of several files is a batch.
 one_mock_per: null
 
 # Use only block number mock_set, counted from 0, of n_mocks consecutive mocks. null uses all.

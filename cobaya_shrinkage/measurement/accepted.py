@@ -65,8 +65,10 @@ def array_or(check: Check) -> Check:
     """Return a check that also accepts an array of numbers in the place of files, and copies it."""
 
     def checked(name: str, value: Any) -> Any:
-        first = value[0] if isinstance(value, list | tuple | np.ndarray) and len(value) else ""
-        if isinstance(first, str | os.PathLike):
+        is_list = isinstance(value, list | tuple | np.ndarray)
+        if hasattr(value, "to_numpy"):
+            raise ValueError(f"`{name}` would lose its names. Give its `to_numpy()`, or its file.")
+        if not (is_list and len(value)) or isinstance(value[0], str | os.PathLike):
             return check(name, value)
         try:
             return np.ma.filled(np.ma.array(value).astype(float, casting="same_kind"), np.nan)

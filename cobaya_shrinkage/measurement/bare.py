@@ -125,7 +125,7 @@ def data_vector(data: Vectors, x: Array | None, said: Said) -> Array:
             # A mean position may lie a few per cent from the nominal one.
             is_placed = min(np.median(np.abs(np.sort(lines) - x), axis=1)) < np.median(x) / 20
     if is_placed or data.table:
-        raise columns.unnamed(data.values[0], said, is_placed or any(map(rises, lines)))
+        raise columns.unnamed(data.values[0], said, is_placed and (data.table or x is not None))
     return values.ravel()
 
 
@@ -135,7 +135,11 @@ def mock_rows(option: str, source: str, mocks: Vectors, cuts: Selection) -> Arra
 
     def fits(one: tuple[int, ...]) -> bool:
         listing = listing_of(cuts, math.prod(one))
-        return listing is not None and (len(one) == 1 or listing.segments in (1, one[0]))
+        if listing is None or len(one) == 1 or listing.segments > 1:
+            return listing is not None and (len(one) == 1 or listing.segments == one[0])
+        # One segment may have its positions several times over.
+        period = np.unique(listing.bins.x[listing.entries], equal_nan=False).size
+        return period in (one[1], listing.entries.size)
 
     is_square = shape == shape[:1] * 2 and fits(shape[1:])
     if is_square and np.allclose(mocks.values, mocks.values.T, atol=0):
@@ -151,7 +155,7 @@ def mock_rows(option: str, source: str, mocks: Vectors, cuts: Selection) -> Arra
     if count is None and _names_the_bins(turned.rows, listing):
         raise ValueError(
             f"one row or column of {source} holds the bins' positions or numbers, and is no mock. "
-            "Remove it, or name it in a header: `k mock1 mock2` and so on."
+            "Remove it, start that row with #, or name that column as in `k mock1 mock2`."
         )
     cuts.inputs.note(option, f"shape {shape}: {turned.how}, with the bins {listing.description}")
     return listing.projection(turned.rows)
@@ -197,6 +201,11 @@ def _with_no_data(inputs: Inputs, mocks: Vectors, is_alone: bool) -> tuple[Vecto
         raise ValueError(
             f"it has the shape {mocks.values.shape}. Give one row a mock, with a column for each "
             "position."
+        )
+    if turned.shape[1:] and turned.shape[0] > turned.shape[1] and not (way or size):
+        raise ValueError(
+            f"each mock has the shape {turned.shape}, and may be a table. Save each as a file, and "
+            "name its `columns`; or, if it is segments by bins, set `one_mock_per: row`."
         )
     start, width = turned.rows[:_TOO_MANY_TO_RISE, 0], turned.rows.shape[1]
     # Fewer are enough if they rise in equal steps, which no noise does.

@@ -113,6 +113,7 @@ class Inputs:
             **given,
             one_mock_per=self.files.one_mock_per,
             size=sum(vector.values.size for vector in own),
+            header=next((vector.header for vector in own), ()),
             part=part,
             others=self._said["columns"] if _is_by_part("columns", self.files.columns) else {},
         )
@@ -160,22 +161,13 @@ class Inputs:
         """Read the data and the sets of mocks."""
         for part, source in parts_of(self.files.data).items():
             with self.open("data", source) as contents:
-                self.data[part] = data = measurement_in(contents, self.said(part))
+                data = measurement_in(contents, replace(self.said(part), header=()))
+                self.data[part] = data if isinstance(source, str) else replace(data, by_row=True)
                 self._refuse_repeats(data, part)
             self.note("data", *data.notes, data.reading and f"{source} has {data.reading}")
         for option in SETS:
             for part, source in parts_of(getattr(self.files, option)).items():
-                if isinstance(source, np.ndarray):
-                    with self.open(option, source) as contents:
-                        mocks = replace(mocks_of(contents, self.said(part)), by_row=True)
-                else:
-                    with about(option):
-                        patterns = (source,) if isinstance(source, str) else source
-                        found = [file for name in patterns for file in find(name, self.folder)]
-                        self._record(option, content_hash(found))
-                        mocks = read_set(found, self.said(part), len(found) == len(patterns))
-                        with reading(source_name(source)):
-                            self._refuse_repeats(mocks, part)
+                mocks = self._mocks(option, part, source)
                 self.sets.setdefault(option, {})[part] = mocks
                 self.note(option, *mocks.notes, mocks.reading and f"each has {mocks.reading}")
         read = [part for parts in (self.data, *self.sets.values()) for part in parts.values()]
@@ -184,6 +176,21 @@ class Inputs:
                 f"`columns` fits none of the files ({self.name}): it must name each column of a "
                 "table, or columns that a file has. Correct or remove it."
             )
+
+    def _mocks(self, option: str, part: str, source: Sources) -> Vectors:
+        if isinstance(source, np.ndarray):
+            with self.open(option, source) as contents:
+                return replace(mocks_of(contents, self.said(part)), by_row=True)
+        with about(option):
+            patterns = (source,) if isinstance(source, str) else source
+            found = [file for name in patterns for file in find(name, self.folder)]
+            self._record(option, content_hash(found))
+            mocks = read_set(found, self.said(part), len(found) == len(patterns))
+            with reading(source_name(source)):
+                self._refuse_repeats(mocks, part)
+                if crossing := mocks.crossing(of_part(self.data, part) or mocks):
+                    raise ValueError(f"beside the data {self.name}, {crossing}.")
+        return mocks
 
     def _refuse_repeats(self, vectors: Vectors, part: str) -> None:
         """Refuse a table that has a position twice in one segment: its rows may be in any order."""

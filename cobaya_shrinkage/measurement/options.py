@@ -48,7 +48,7 @@ class Files:
     data: str | Array | Mapping[str, str | Array] | None = option(by_segment(_one), file=True)
     mocks: Sources | Mapping[str, Sources] | None = option(_sources, file=True)
     columns: Columns | Mapping[str, Columns] | None = option(accepted.columns)
-    one_mock_per: str | None = option(partial(choice, valid=("row", "column")))
+    one_mock_per: str | None = option(partial(choice, valid=("row", "column", "file")))
     n_mocks: int | None = option(accepted.count_or_all)
     mock_set: int | None = option(integer)
     mock_ids: tuple[int, ...] | None = option(list_of(accepted.mock_number, unique=True))

@@ -47,7 +47,7 @@ class Stack:
         # Mean positions scatter, so they tell only where nothing nominal does.
         position = next((name for name in ("edges", "centre") if name in stated), "x")
         key = [stated[name].tobytes() for name in (position, *_TELLING) if name in stated]
-        group = self._groups.setdefault((mock.values.shape, *key), _Group(mock))
+        group = self._groups.setdefault((mock.values.shape, *key, *mock.sources), _Group(mock))
         group.rows[place] = mock.values[0] if row is None else row
         self._bytes += mock.values.nbytes
         limits.check_bytes("The array of mocks", self._bytes)
@@ -84,6 +84,8 @@ class Stack:
 
 def _order(usual: Vectors, other: Vectors) -> IntArray | str:
     """Return where the usual bins are in another mock, or how it differs."""
+    if crossing := usual.crossing(other):
+        return crossing
     if usual.bins is not None and other.bins is not None:
         places = match(usual.bins, other.bins)
         x, extra = usual.bins.x[places >= 0], np.delete(other.bins.x, places[places >= 0])

@@ -55,7 +55,14 @@ def test_treecorrs_files_give_the_estimator_alone_on_the_nominal_bins(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    ("header", "place"), [("kavg nmod P_0", 2), ("r xi sigma_xi weight", 1), ("r f f_err n", 1)]
+    ("header", "place"),
+    [
+        ("kavg nmod P_0", 2),
+        ("r xi sigma_xi weight", 1),
+        ("r f f_err n", 1),
+        ("r kappa sigma weight", 1),
+        ("kavg nmod Pgg", 2),
+    ],
 )
 def test_the_line_to_paste_skips_what_is_likely_no_data(tmp_path, header, place):
     columns = np.roll([DATA_XI, *RANDOM.random((header.count(" ") - 1, 12))], place - 1, axis=0)
@@ -180,6 +187,88 @@ def test_angle_brackets_in_a_header_are_no_html(tmp_path):
 def test_numbered_datasets_beside_the_positions_are_one_mock_each(tmp_path, mocks, name):
     with h5py.File(tmp_path / "m.h5", "w") as file:
         file.update({"k": K} | {name.format(n): mock for n, mock in enumerate(mocks)})
+    if name == "{}" and mocks.ndim == 3:
+        with pytest.raises(ValueError, match=r"may be mocks or segments\. Name them `mock_0`"):
+            read_mocks(tmp_path / "m.h5")
+        return
     found = read_mocks(tmp_path / "m.h5")
     assert_array_equal(found.values, mocks.reshape(24, -1))
     assert_array_equal(found.ids, np.arange(24))
+
+
+def test_numbered_arrays_are_mocks_or_segments_by_their_names(tmp_path):
+    segments = np.reshape(MOCK_XI, (24, 6, 2))
+    name = save(tmp_path, "a.npz", x=[1, 2], **{f"bin{n}": segments[:, n] for n in range(6)})
+    np.savez(tmp_path / "b.npz", *MOCK_XI)
+    for each in (name, "b.npz"):
+        assert_array_equal(read_mocks(each, path=tmp_path).values, MOCK_XI)
+
+
+@pytest.mark.parametrize("header", ["col0 col1 col2", "f0 f1 f2", "a1 a2 a3"])
+def test_a_position_under_an_automatic_name_is_no_segment(tmp_path, header):
+    data = save(tmp_path, "d.txt", table(DATA[:2], K, header))
+    assert_array_equal(pasted(partial(vector, tmp_path), data=data).data, DATA[:2].ravel())
+
+
+def test_a_pasted_line_does_not_take_another_column_of_another_header(tmp_path):
+    mocks = folder_of(tmp_path, "r xi sigma_xi weight", lambda _, xi: [R, xi, R, R])
+    data = save(tmp_path, "d.txt", table([R, DATA_XI, R], R, "r npairs xi sigma_xi"))
+    read = partial(vector, tmp_path, data=data, mocks=mocks)
+    with pytest.raises(ValueError, match="takes `xi` from one table and `npairs` from the other"):
+        pasted(read)
+    assert_array_equal(read(columns=["r", "xi"]).data, DATA_XI)
+    save(tmp_path, "mocks/3.txt", table([R, MOCK_XI[2], R], R, "r weight xi sigma_xi"))
+    with pytest.raises(ValueError, match=r"3\.txt differs .* `xi` from one table and `weight`"):
+        pasted(partial(read_mocks, mocks, path=tmp_path))
+
+
+def test_the_line_for_bare_tables_is_the_header_of_the_data(tmp_path):
+    mocks = folder_of(tmp_path, "", lambda _, xi: [R, xi, -xi])
+    data = save(tmp_path, "d.txt", table([DATA_XI, -DATA_XI], R, "theta xip xim"))
+    found = pasted(partial(vector, tmp_path), data=data, mocks=mocks)
+    assert_array_equal(found.mocks, np.c_[MOCK_XI, -np.array(MOCK_XI)])
+
+
+@pytest.mark.parametrize("before", [np.arange(12), R / 1.1])
+def test_the_line_skips_an_index_or_an_edge_before_the_position(tmp_path, before):
+    data = save(tmp_path, "d.txt", np.c_[before, R, DATA_XI])
+    assert_array_equal(pasted(partial(vector, tmp_path), data=data).data, DATA_XI)
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz"])
+def test_with_no_data_a_file_of_several_rows_is_not_presumed_to_be_one_mock(tmp_path, suffix):
+    for number, rows in enumerate(np.split(np.array(MOCK_XI), 8)):
+        save(tmp_path, f"m/{number}.{suffix}", rows, r=R, xi=rows)
+    read = partial(read_mocks, tmp_path / "m")
+    assert_array_equal(pasted(read, "one mock or a batch").values, np.reshape(MOCK_XI, (8, 36)))
+    assert_array_equal(read(one_mock_per="row").values, MOCK_XI)
+
+
+def test_the_positions_say_which_way_round_a_grid_is(tmp_path):
+    for mocks in (MOCKS, MOCKS.swapaxes(1, 2)):
+        assert_array_equal(
+            vector(tmp_path, data=DATA, mocks=mocks, x=K).mocks, MOCKS.reshape(30, 36)
+        )
+
+
+@pytest.mark.parametrize("values", ["mocks", "xi0"])
+def test_weights_are_found_under_any_name_and_beside_any_values(tmp_path, values):
+    arrays = {values: MOCK_XI, "w": RANDOM.random(24), "area": RANDOM.random(24)}
+    read = partial(read_mocks, tmp_path / save(tmp_path, "m.npz", r=R, **arrays))
+    assert_array_equal(pasted(read, "`w`, `area`. If those are weights").values, MOCK_XI)
+
+
+def test_a_table_of_one_mock_a_row_may_have_other_columns(tmp_path):
+    frame = pd.DataFrame(MOCK_XI).add_prefix("b").assign(seed=range(24), sigma8=RANDOM.random(24))
+    read = partial(read_mocks, tmp_path / save(tmp_path, "m.csv", frame.to_csv(index=False)))
+    found = pasted(read, "`sigma8` is not named like the others")
+    assert_allclose(found.values, MOCK_XI)
+    assert "not used: seed" in " ".join(found.notes)
+
+
+def test_stacked_tables_and_data_frames_are_not_flattened():
+    tables = np.stack([MOCK_XI, RANDOM.normal(R, 0.01, (24, 12))], axis=-1)
+    with pytest.raises(ValueError, match=r"shape \(12, 2\), and may be a table"):
+        read_mocks(tables)
+    with pytest.raises(ValueError, match=r"`mocks` would lose its names"):
+        read_mocks(pd.DataFrame(MOCK_XI))
