@@ -150,7 +150,7 @@ def read(path: Path) -> dict[str, Any]:
     try:
         header, matrices = _contents(path)
         return _fields(migration.upgraded_header(header, str(path)), matrices)
-    except migration.LaterFormatError:
+    except (migration.LaterFormatError, MemoryError):
         raise
     except Exception as error:  # A damaged archive fails in zlib, zipfile or NumPy, in many ways.
         raise ValueError(

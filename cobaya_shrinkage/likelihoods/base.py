@@ -13,6 +13,7 @@ from cobaya.theory import Provider
 from cobaya.typing import empty_dict
 
 from cobaya_shrinkage.analysis.analysis import Analysis, analyse, from_export
+from cobaya_shrinkage.analysis.inputs import load_inputs
 from cobaya_shrinkage.analysis.misfit import linear_misfit
 from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.estimators.method import Method
@@ -33,7 +34,7 @@ from cobaya_shrinkage.theories import internals, points
 from cobaya_shrinkage.theories.reporting import reported
 
 
-def method_of(options: Mapping[str, Any]) -> Method:
+def _method_of(options: Mapping[str, Any]) -> Method:
     """Return the method that a likelihood's options choose."""
     return Method(**{item.name: options[item.name] for item in fields(Method)})
 
@@ -46,6 +47,7 @@ class ShrinkageLikelihood(Component):
     """
 
     _synthetic = False
+    _files: type
     predictor: GalaxyPrediction | None
     density: Density
     _options: dict[str, Any]
@@ -81,7 +83,7 @@ class ShrinkageLikelihood(Component):
         cls, options: Mapping[str, Any], packages_path: str | None
     ) -> tuple[Measurement, Estimate | None]:
         """Return the measurement, and the export if one was given as `covariance`."""
-        raise NotImplementedError
+        return load_inputs(options, _method_of(options), cls._files)
 
     def _make_model(self) -> Model:
         """Return the model, once `measurement` is there."""
@@ -129,7 +131,7 @@ class ShrinkageLikelihood(Component):
             self._resolve(chains.resolved_earlier(self.version, self._options, record))
             if self._resolved:
                 self._say([f"As when this chain began: {as_json(self._resolved)}."])
-            self._method = method_of(self._options)
+            self._method = _method_of(self._options)
             read = mpi.from_root(self._read)
             self.measurement, self._export = read(self._options, self.packages_path)
             self._say(self.measurement.notes, self.measurement.warnings)

@@ -22,19 +22,9 @@ from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.stored import as_json
 from cobaya_shrinkage.estimators.stored_bins import places
 from cobaya_shrinkage.measurement.measurement import Measurement
+from cobaya_shrinkage.measurement.options import FILE_OPTIONS
 from cobaya_shrinkage.theories import internals
 
-FILE_OPTIONS = (
-    "path",
-    "data",
-    "mocks",
-    "approximate_mocks",
-    "covariance",
-    "covariance_add",
-    "target",
-    "window",
-    "wide_angle",
-)
 # A later release may ask for these, and the chain's own rows then show whether it reads the same.
 _READING = ("columns", "segment", "one_mock_per")
 # These may differ on a resume. Files may move, since their content is compared instead.

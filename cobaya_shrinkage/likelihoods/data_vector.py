@@ -1,16 +1,12 @@
 """The likelihood of any summary statistic."""
 
 import inspect
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from cobaya_shrinkage.analysis.inputs import load_inputs
-from cobaya_shrinkage.estimators.result import Estimate
-from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, method_of
+from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
-from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.options import VectorFiles
 from cobaya_shrinkage.models.protocol import Model
 from cobaya_shrinkage.statistics import Bins
@@ -25,11 +21,7 @@ class DataVector(ShrinkageLikelihood):
     pair of that and a dictionary of linear templates to marginalise.
     """
 
-    @classmethod
-    def _read(
-        cls, options: Mapping[str, Any], packages_path: str | None
-    ) -> tuple[Measurement, Estimate | None]:
-        return load_inputs(options, method_of(options), VectorFiles)
+    _files = VectorFiles
 
     @property
     def full_bins(self) -> Bins:

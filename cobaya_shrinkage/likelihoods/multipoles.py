@@ -11,11 +11,10 @@ from cobaya.tools import resolve_packages_path
 from cobaya.typing import empty_dict, unset_params
 
 from cobaya_shrinkage.analysis.best_fit import Sampled
-from cobaya_shrinkage.analysis.inputs import load_inputs
 from cobaya_shrinkage.analysis.misfit import misfit
 from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.estimators.result import Estimate
-from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, method_of
+from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
 from cobaya_shrinkage.likelihoods.parameters import default_parameters, follow_narrowed_priors
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
 from cobaya_shrinkage.measurement.measurement import Measurement
@@ -53,6 +52,7 @@ def _sample(
 class Multipoles(ShrinkageLikelihood):
     """Galaxy power-spectrum multipoles from your own files, with a covariance from few mocks."""
 
+    _files = MultipoleFiles
     # A preset's own.
     _fiducial_omegam: float | None = None
     _fiducial_cosmology: Mapping[str, float] | None = None
@@ -89,9 +89,7 @@ class Multipoles(ShrinkageLikelihood):
         choice, (filled, notes) = ModelChoice.of(options), cls._preset(options, packages_path)
         predicts_bao = choice.varies or choice.template is not None
         bao = predicts_bao if options["bao"] is None else options["bao"]
-        measurement, export = load_inputs(
-            {**options, **filled, "bao": bao}, method_of(options), MultipoleFiles
-        )
+        measurement, export = super()._read({**options, **filled, "bao": bao}, packages_path)
         if options["bao"] and not measurement.bao:
             raise ValueError("`bao` is true, but the data hold no BAO entries. Remove that line.")
         if measurement.bao and not predicts_bao:

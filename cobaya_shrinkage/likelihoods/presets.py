@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,11 @@ from cobaya.log import get_logger
 from cobaya_shrinkage.datasets import boss, demo
 from cobaya_shrinkage.estimators.table import ESTIMATORS
 from cobaya_shrinkage.likelihoods.multipoles import Multipoles
-from cobaya_shrinkage.measurement.options import MultipoleFiles
 
 # BOSS DR12's fiducial cosmology, with Ωm = 0.31 and σ8 = 0.8.
 _BOSS = {"H0": 67.6, "ombh2": 0.022, "omch2": 0.119, "ns": 0.97, "As": 2.05e-9, "mnu": 0.06}
 # The Planck 2015 cosmology of the demo survey, with Ωm = 0.3089 and σ8 = 0.8159.
 _DEMO = {"H0": 67.74, "ombh2": 0.0223, "omch2": 0.11944, "ns": 0.9667, "As": 2.067e-9, "mnu": 0.0}
-
-
-def _files(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {field.name: options[field.name] for field in fields(MultipoleFiles)}
 
 
 class Demo(Multipoles):
@@ -34,7 +28,7 @@ class Demo(Multipoles):
     def _preset(
         cls, options: Mapping[str, Any], packages_path: str | None
     ) -> tuple[Mapping[str, Any], tuple[str, ...]]:
-        return demo.preset(_files(options))
+        return demo.preset(options)
 
 
 class Boss(Multipoles):
@@ -55,7 +49,7 @@ class Boss(Multipoles):
                 "the folder that holds the files."
             )
         folder = str(options["path"] or cls.get_path(str(packages_path)))
-        filled, notes = boss.preset(cls._sample, folder, _files(options))
+        filled, notes = boss.preset(cls._sample, folder, options)
         estimator = options["estimator"]
         lacking = filled.get("mocks") is None and options["covariance"] is None
         if lacking and estimator and ESTIMATORS[estimator].needs_mocks:

@@ -15,8 +15,20 @@ from cobaya.log import LoggedError
 from cobaya.model import get_model
 from cobaya.post import post
 from cobaya.run import run
+from cobaya.theory import Theory
 from cobaya.yaml import yaml_dump_file, yaml_load_file
-from runs import PLANCK, ROOT, command, info_of, loglike, model_of, moments, only, write_multipoles
+from runs import (
+    PLANCK,
+    ROOT,
+    K,
+    command,
+    info_of,
+    loglike,
+    model_of,
+    moments,
+    only,
+    write_multipoles,
+)
 from scipy import special
 
 from cobaya_shrinkage import Demo, Estimate, compare
@@ -362,3 +374,38 @@ def test_a_chain_with_a_boltzmann_code_can_be_reweighted():
     direct = model_of("Demo", PLANCK | {"fsigma8": None}, {"camb": None}, **options)
     value, (fsigma8,) = direct.loglike({"b": last["b"]})
     assert [last["chi2"], last["fsigma8"]] == pytest.approx([-2 * value, fsigma8])
+
+
+class Line(Theory):
+    params = {"A": None}  # noqa: RUF012
+
+    def get_line(self):
+        return self.current_state["params"]["A"] * np.r_[2000 / K, 800 / K]
+
+
+@pytest.mark.parametrize("name", ["Multipoles", "DataVector"])
+def test_arrays_serve_as_files_do_and_are_guarded_on_a_resume(name, tmp_path):
+    files, data, mocks = write_multipoles(tmp_path / "survey", 30)
+    params, theory, options = None, None, {"z": 0.5, "model": "kaiser", "k": K}
+    if name == "DataVector":
+        params = {"A": {"prior": {"min": 0, "max": 2}, "ref": 1, "proposal": 0.05}}
+        theory = {"line": Line}
+        files = {key: files[key] for key in ("path", "data", "mocks")} | {"model": "line"}
+        options = {"model": "line"}
+
+    def info(**given):
+        return info_of(name, params, theory, estimator="sample", **given)
+
+    point, arrays = [1.0] if params else [2, 0.7], info(data=data, mocks=mocks, **options)
+    assert loglike(get_model(arrays), point) == pytest.approx(
+        loglike(get_model(info(**files)), point)
+    )
+    chain = {"output": str(tmp_path / "chain")}
+    for length in (5, 10):
+        chain["sampler"] = {"mcmc": {"max_samples": length, "seed": 1, "measure_speeds": False}}
+        assert len(run(arrays | chain, resume=True)[1].samples()) == length
+    run(str(tmp_path / "chain"), resume=True)
+    origin = Estimate.load(tmp_path / f"chain.{name}.estimate.npz").origin
+    assert (origin["options"]["mocks"], set(origin["hashes"])) == ("array", {"data", "mocks"})
+    with pytest.raises(LoggedError, match="content of `data` has changed"):
+        run(info(data=data * 1.001, mocks=mocks, **options) | chain, resume=True)
