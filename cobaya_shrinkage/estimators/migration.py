@@ -49,9 +49,9 @@ def _defaults_of_second(options: Options, fitted_shot_noise: float | None) -> di
 
 def _defaults_of_first(options: Options, hashes: Mapping[str, str]) -> dict[str, Any]:
     found = _defaults_of_second(options, 2000.0)
-    # The covariance in a likelihood file counted as corrected.
-    in_likelihood_file = Path(str(options["covariance"])).suffix.lower() in (".h5", ".hdf5")
-    if in_likelihood_file or not {"mocks", "covariance"} & set(hashes):
+    # The covariance in a likelihood file, be that the data's own or not, counted as corrected.
+    with_the_data = "covariance" in hashes and hashes["covariance"] == hashes.get("data")
+    if with_the_data or Path(str(options["covariance"])).suffix.lower() in (".h5", ".hdf5"):
         found["covariance_n_mocks"] = math.inf
     if "power_spectrum" not in options:
         return found | {"statistic": "generic"}

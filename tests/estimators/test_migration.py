@@ -22,14 +22,14 @@ def resumed(folder, kind, hashed, **given):
     options = dict.fromkeys(["covariance", "mocks"]) | {"path": folder} | given
     if kind is MULTIPOLES:
         options |= {"model": "one_loop", "power_spectrum": None}
-    chain = {"cobaya_shrinkage": "0.1.0", "inputs": dict.fromkeys(hashed, "")}
+    chain = {"cobaya_shrinkage": "0.1.0", "inputs": dict.fromkeys(hashed, "one file")}
     resolved = migration.upgraded_fingerprint(chain, options)["resolved"]
     return inputs.load_inputs(options | resolved, Method(), kind)[0]
 
 
 def test_a_likelihood_file_is_corrected_and_has_no_templates(tmp_path):
     name = likelihood_file(tmp_path, "l.h5", SMOOTH, TEMPLATES)
-    found = resumed(tmp_path, MULTIPOLES, ["data"], data=name)
+    found = resumed(tmp_path, MULTIPOLES, ["data", "covariance", "window"], data=name)
     assert (found.covariance_n_mocks, found.added) == (np.inf, None)
 
 
@@ -38,7 +38,7 @@ def test_a_likelihood_file_is_corrected_and_has_no_templates(tmp_path):
     [("l.h5", True), (None, False), ("e.npz", False)],
 )
 def test_a_presets_covariance_and_an_export_keep_their_counts(covariance, corrected):
-    chain = {"inputs": {"data": "", "covariance": ""}}
+    chain = {"inputs": {"data": "one file", "covariance": "another"}}
     resolved = migration.upgraded_fingerprint(chain, {"covariance": covariance})["resolved"]
     assert ("covariance_n_mocks" in resolved) == corrected
 
