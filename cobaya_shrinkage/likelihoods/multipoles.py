@@ -171,7 +171,7 @@ class Multipoles(ShrinkageLikelihood):
             return super()._fiducial()
         if predictor.source.cheap:
             return predictor.fiducial()
-        return mpi.from_root(sources.stand_in)(predictor, self.measurement)
+        return mpi.from_root(sources.around_fixed_cosmology)(predictor, self.measurement)
 
     def _check_fit(self, around: Linearization) -> None:
         if self.predictor is not None and self.predictor.source.cheap and self.model == "one_loop":

@@ -163,7 +163,7 @@ def choose(
     return _Varying(like.get_name(), wish, code, theories)
 
 
-def stand_in(predictor: GalaxyPrediction, measurement: Measurement) -> Linearization:
+def around_fixed_cosmology(predictor: GalaxyPrediction, measurement: Measurement) -> Linearization:
     """Return a varying cosmology's model around the fixed one, for the estimate's directions."""
     assert measurement.z is not None
     galaxies, suffix = predictor.galaxies, predictor.suffix
