@@ -52,7 +52,7 @@ def on_the_mean(folder, scratch):
         ("one_loop, k < 0.2", TO_A_FIFTH),
     ):
         print(f"{label}, on the mocks' mean (f = 0.723 is right for this spectrum):")
-        chain(boss(folder, data=data, **options), ["b", "f"])
+        chain(boss(folder, data=data, allow=["mock_mean"], **options), ["b", "f"])
     print("The defaults, on the data:")
     chain(boss(folder), ["b", "f"])
 

@@ -169,7 +169,9 @@ def far_data(arguments, scratch):
 
 def mock_mean(arguments, scratch):
     data, basis = write_mock_mean(arguments.folder, scratch), arguments.job.removeprefix("mean-")
-    info = example(arguments.folder, data=data, shot_noise=3676, prior_basis=basis)
+    info = example(
+        arguments.folder, data=data, shot_noise=3676, prior_basis=basis, allow=["mock_mean"]
+    )
     info["params"]["ombh2"]["prior"]["loc"] = 0.048206 * 0.6777**2
     info["params"]["ns"]["prior"]["loc"] = 0.9611
     info["params"]["mnu"], info["theory"][EMULATOR]["extra_args"] = 0, {}

@@ -124,7 +124,12 @@ def on_the_mean(folder, scratch):
     for changes, dilation in (({}, 1.0), ({}, 1.04), ({"prior_basis": "physical"}, 1.0)):
         true = truth(dilation * own)
         print(f"ShapeFit on the mocks' mean dilated by {dilation}, {changes or 'as shipped'}:")
-        info = boss(folder, **SHAPEFIT | changes, data=mock_mean(folder, scratch, dilation))
+        info = boss(
+            folder,
+            **SHAPEFIT | changes,
+            data=mock_mean(folder, scratch, dilation),
+            allow=["mock_mean"],
+        )
         report(chain(info, Rminus1_stop=0.02), true)
         best = cobaya_shrinkage.fit(info).values
         print("  best fit:", ", ".join(f"{n} = {best[n]:.4f}" for n in ("qiso", "qap", "dm", "f")))
