@@ -214,10 +214,27 @@ def test_short_vectors_of_counts_may_repeat():
     assert said(np.random.default_rng(0).poisson(3, (200, 3))) == ""
 
 
-def test_few_counts_that_share_their_fields_density_are_seldom_stopped():
+@pytest.mark.parametrize(("area", "style"), [(1, "%g"), (7.3, "%r"), (12.25, "%.4g")])
+def test_few_counts_that_share_their_fields_density_are_seldom_stopped(area, style):
     rng = np.random.default_rng(0)
     means = np.geomspace(2000, 3, 20) * np.exp(0.05 * rng.standard_normal((200, 6, 1)))
-    assert sum(said(counts).startswith("stop") for counts in rng.poisson(means)) < 4
+    sets = np.vectorize(lambda value: float(style % float(value)))(rng.poisson(means) / area)
+    assert sum(said(counts).startswith("stop") for counts in sets) < 4
+
+
+@pytest.mark.parametrize("style", ["%.3g", "%.1f"])
+def test_text_with_few_digits_is_not_taken_for_counts(style):
+    mocks = spectra(6) / 1e3
+    mocks[4] *= 1.3
+    assert said(np.char.mod(style, mocks).astype(float)).startswith("stop: Far outside")
+
+
+def test_one_negative_mark_among_positive_fractions_stops():
+    mocks = 350 + 35 * noise(24)
+    mocks[9, 5] = -999
+    assert re.match(r"stop: .*column 5 is exactly -999 in .*\(9\)", said(mocks))
+    mocks[9, 5] = -998.7  # A heavy tail may reach so far.
+    assert said(mocks).startswith("Far outside")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,11 @@ from runs import K, model_of, only, write_multipoles
 from scipy import stats
 
 from cobaya_shrinkage import Estimate, estimate
+from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.commands.cli import main
+from cobaya_shrinkage.estimators.guard.idle_bins import idle_bins
+from cobaya_shrinkage.estimators.method import Method
+from cobaya_shrinkage.measurement import AnyFiles, load
 
 
 def leave_one_out(regions):
@@ -75,6 +79,23 @@ def test_the_command_stops_only_for_data_that_are_these_mocks_mean(tmp_path, cap
     assert "mock_mean" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("as_arrays", [False, True])
+def test_few_digits_do_not_hide_a_jackknife(tmp_path, as_arrays):
+    truth = np.geomspace(500, 20, 20)
+    regions = truth * (1 + 0.5 * np.random.default_rng(0).standard_normal((200, 20)))
+
+    def run(data, mocks):
+        given = {"data": data, "mocks": mocks}
+        for name, values in given.items():
+            np.savetxt(path := tmp_path / f"{name}.txt", values, "%.4g")
+            given[name] = np.loadtxt(path) if as_arrays else str(path)
+        return analyse(load(AnyFiles(**given)), Method("sample"))
+
+    with pytest.raises(ValueError, match=r"in every digit.*resampling: jackknife"):
+        run(regions.mean(axis=0), leave_one_out(regions))
+    assert run(truth, truth + (regions - truth) / 50).estimate.n_mocks == 200
+
+
 def resampled(regions, count, rng):
     n = len(regions)
     return rng.multinomial(n, np.full(n, 1 / n), count) @ regions / n
@@ -104,6 +125,17 @@ def test_bootstraps_cover(count, worth):
         covered.append(np.mean(pulls < stats.t.ppf(stats.norm.cdf(1), dof)))
     assert fit.n_mocks == worth
     assert np.mean(covered) == pytest.approx(0.683, abs=0.04)  # Its error is 0.012.
+
+
+@pytest.mark.parametrize("n_regions", [3, 30])
+def test_few_regions_do_not_feign_a_relation_among_rounded_bins(n_regions):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        rows = resampled(200 + 50 * rng.standard_normal((n_regions, 40)), 100, rng)
+        rows = rows.round(1)
+        assert not idle_bins(rows, None, (), n_regions)
+    rows[:, 7] = rows[:, 2]
+    assert [*idle_bins(rows, None, (), n_regions)] == [7]
 
 
 def test_a_bootstrap_needs_its_true_number_of_regions():

@@ -33,10 +33,14 @@ _Idle = tuple[int, str, tuple[int, ...]]
 
 @dataclass(frozen=True, eq=False)
 class _Columns:
-    """The (n, d) values as the files hold them, with no constant column, and each one's segment."""
+    """The values as the files hold them, with no constant column, and each column's segment.
+
+    The rows stand for `n` independent mocks: fewer than they are, if they are resamples.
+    """
 
     values: Array
     segment: NDArray[np.generic]
+    n: int
 
     @cached_property
     def deviations(self) -> Array:
@@ -81,7 +85,7 @@ def _neighbours(points: Array) -> tuple[IntArray, IntArray, Array]:
 
 def _repeats(columns: _Columns) -> Iterator[_Idle]:
     """Yield the columns that repeat an earlier one, in any units and with either sign."""
-    n, sigma = len(columns.values), columns.sigma
+    n, sigma = columns.n, columns.sigma
     first, second, squares = _neighbours(np.abs(columns.deviations[:_SEARCHED]) / sigma)
     near = squares < 8 * (_CORRELATED * columns.unlikely(n - 1)) ** 2
     if not near.any():
@@ -93,7 +97,7 @@ def _repeats(columns: _Columns) -> Iterator[_Idle]:
     same_units = np.abs(sigma[first] / sigma[second] - 1) < 2 * residuals + 1e-12
     # Few other columns could match one in every digit, so that takes less evidence.
     equal = (columns.values[:, first] == columns.values[:, second]).all(axis=0)
-    equal &= (np.sqrt(np.e) * errors[1]) ** n * len(sigma) < 10 * LEVEL
+    equal &= (np.sqrt(np.e) * errors[1]) ** len(columns.values) * len(sigma) < 10 * LEVEL
     for pair in np.flatnonzero(equal | columns.holds(residuals, errors, n - 2 + same_units)):
         yield second[pair], "{} repeats {}", (second[pair], first[pair])
 
@@ -103,8 +107,8 @@ def _fixed_sums(columns: _Columns) -> Iterator[_Idle]:
 
     The running sums at the two ends of such a run are equal.
     """
-    (n, d), sigma = columns.values.shape, columns.sigma
-    running = np.zeros((min(n, _SEARCHED) + 1, d + 1))
+    (rows, d), n, sigma = columns.values.shape, columns.n, columns.sigma
+    running = np.zeros((min(rows, _SEARCHED) + 1, d + 1))
     np.cumsum(np.vstack([sigma**2, columns.deviations[:_SEARCHED]]), axis=1, out=running[:, 1:])
     starts, stops, squares = _neighbours(running[1:])
     limit = _CORRELATED * columns.unlikely(n - 1)
@@ -126,14 +130,14 @@ def _fixed_sums(columns: _Columns) -> Iterator[_Idle]:
                 return
 
 
-def _combinations(columns: _Columns, rank: int) -> Iterator[_Idle]:
-    """Yield the columns that the earlier ones explain, of as many as the mocks' `rank`."""
-    n, d = len(columns.values), min(len(columns.sigma), rank)
-    if not 1 < d < n - 1:
+def _combinations(columns: _Columns) -> Iterator[_Idle]:
+    """Yield the columns that the earlier ones explain, of as many as the mocks' rank."""
+    n, d = columns.n, min(len(columns.sigma), columns.n - 1)
+    if not 1 < d < len(columns.values) - 1:
         return
     sigma, dof = columns.sigma[:d], n - 1 - np.arange(d)
     unit = columns.deviations[:, :d] / sigma
-    factor = cholesky(unit.T @ unit / n + _RIDGE * np.eye(d))
+    factor = cholesky(unit.T @ unit / len(unit) + _RIDGE * np.eye(d))
     suspects = np.flatnonzero(factor.diagonal() < _CORRELATED * columns.unlikely(dof))
     if not suspects.size:
         return
@@ -183,7 +187,6 @@ def idle_bins(
     segment = np.zeros(d) if bins is None else bins.segment
     kept, found = np.arange(d), list(_unvaried(mocks, "outliers" in allow))
     order = side_by_side(bins, d)
-    rank = 0 if "dependent_mocks" in allow else n_independent - 1
     while True:
         for column, reason, named in found:
             names = (column_name(kept[place], bins) for place in named)
@@ -191,10 +194,11 @@ def idle_bins(
         kept = order[~np.isin(order, list(reasons))]
         if len(kept) < 2:
             return reasons
-        columns = _Columns(mocks[:, kept], segment[kept])
+        columns = _Columns(mocks[:, kept], segment[kept], min(n_independent, len(mocks)))
         with threads_for(d):
             found = [*_repeats(columns)] or [*_fixed_sums(columns)]
-            found = found or [*_combinations(columns, rank)]
+            if not found and "dependent_mocks" not in allow:
+                found = [*_combinations(columns)]
         if not found:
             return reasons
 

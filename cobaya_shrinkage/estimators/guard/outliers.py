@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from cobaya_shrinkage.estimators.guard.finding import TOO_WIDE, Finding, Names, listed
+from cobaya_shrinkage.estimators.guard.rounding import are_counts
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 # A broken mock's squared distance is at least this many times that of any sound one.
@@ -153,12 +154,13 @@ def find_outliers(mocks: Array, names: Names) -> Finding | None:
 
     In no column of the (n, d) `mocks` may more than half the entries be equal.
     """
-    # Counts scatter coherently with the density of their field, and have no shot noise to leave in.
-    are_counts = bool((mocks[0] % 1 == 0).all() and (mocks % 1 == 0).all())
     for suspects in _suspects(mocks):
         offsets = _offsets(mocks, suspects)
         whole = _off_as_a_whole(offsets)
-        whole[suspects] |= [not are_counts and _off_in_signal(offsets, row) for row in suspects]
+        failed = [row for row in suspects if _off_in_signal(offsets, row)]
+        # Counts scatter together with their field's density, and have no shot noise to leave in.
+        if failed and not are_counts(np.delete(mocks, failed, axis=0)):
+            whole[failed] = True
         in_a_bin = _off_in_a_bin(offsets)
         if (whole | (in_a_bin > 0))[suspects].all():
             break

@@ -35,7 +35,10 @@ def _offsets(columns: Array, values: Array) -> Array:
 
 
 def find_placeholders(mocks: Array, names: Names, bins: Bins | None) -> Finding | None:
-    """Return the mocks that hold a zero, or one exact value, far outside the others in a bin."""
+    """Return the mocks that hold a mark, or one exact value, far outside the others in a bin.
+
+    A mark is a zero, or a negative whole number in a bin of positive fractions.
+    """
     # A flat or a repeated mock is at fault as a whole, which other tests say.
     sound = np.ptp(mocks, axis=1) > 0
     sound[[second for _, second in equal_rows(mocks)]] = False
@@ -44,7 +47,9 @@ def find_placeholders(mocks: Array, names: Names, bins: Bins | None) -> Finding 
     rows, kept, found = np.flatnonzero(sound), mocks[sound], []
     for ends in (kept.min(axis=0), kept.max(axis=0)):
         counts = np.sum(kept == ends, axis=0)
-        suspects = np.flatnonzero(((counts > 1) | (ends == 0)) & (counts <= len(kept) - 3))
+        is_mark, whole = ends == 0, np.flatnonzero((ends < 0) & (ends % 1 == 0))
+        is_mark[whole] = np.sum((kept[:, whole] < 0) | (kept[:, whole] % 1 == 0), axis=0) == 1
+        suspects = np.flatnonzero(((counts > 1) | is_mark) & (counts <= len(kept) - 3))
         if suspects.size:
             offsets = _offsets(kept[:, suspects], ends[suspects])
             found += [

@@ -4,7 +4,7 @@ import numpy as np
 
 from cobaya_shrinkage.support.arrays import Array
 
-_MOST_DIGITS, _ENOUGH_ROWS = 9, 48
+_MOST_DIGITS, _ENOUGH_ROWS, _LEAST_VALUES = 9, 48, 16
 
 
 def epsilons(values: Array) -> Array:
@@ -32,6 +32,17 @@ def rounding_errors(ordered: Array) -> Array:
     significant = (last_digits / decades).min(axis=0, where=is_set, initial=np.inf) * decades
     steps = np.maximum(np.maximum(significant * is_set, decimal), 1.5 * slack)
     return np.sqrt(np.mean(steps**2, axis=0) / 12)
+
+
+def are_counts(values: Array) -> bool:
+    """Say whether the values are whole numbers, or such numbers over one area or volume."""
+    if (values % 1 == 0).all():
+        return True
+    gaps = np.diff(np.unique(values)[:_LEAST_VALUES])  # These lose the least as text.
+    unit = gaps.sum() / np.rint(gaps / gaps.min()).sum()
+    steps, decade = gaps / unit, np.log10(unit)
+    is_text = abs(decade - np.rint(decade)) < 1e-3  # Its last digit makes equal steps too.
+    return bool(not is_text and np.abs(steps - np.rint(steps)).max() < 0.1)
 
 
 def lattice_errors(ordered: Array) -> Array:
