@@ -371,3 +371,11 @@ def test_on_boss_kaiser_is_biased_and_one_loop_is_not(boss_folder):
     assert kaiser["mock_mean_chi2"] == pytest.approx(4.6, abs=0.1)
     assert kaiser["shifts"]["f"][0] == pytest.approx(-3.5, abs=0.1)
     assert passed(numbers(info_of("BossNgcZ1", n_mocks=100, **run), {"f": 0.723})) == [True] * 4
+
+
+@pytest.mark.parametrize("command", [check, compare])
+def test_an_earlier_figure_is_not_overwritten_unasked(tmp_path, command):
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures" / "toy.pulls.pdf").write_text("retouched")
+    with pytest.raises(ValueError, match=r"toy\.pulls\.pdf exists.*--force"):
+        command(toy(tmp_path, noise(40)), tmp_path)

@@ -12,7 +12,7 @@ from cobaya_shrinkage.commands.check.assessment import FILES, Assessment, CheckF
 from cobaya_shrinkage.commands.check.pairs import stated_worth
 from cobaya_shrinkage.commands.check.questions import QUESTIONS, Verdict
 from cobaya_shrinkage.commands.check.subject import Subject
-from cobaya_shrinkage.commands.outputs import claim
+from cobaya_shrinkage.commands.shared.page import claim_report
 from cobaya_shrinkage.commands.shared.run import Run, RunInput, open_run, term
 from cobaya_shrinkage.commands.shared.wording import listed
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
@@ -77,7 +77,7 @@ def check(
     opened = open_run(run, packages_path, jobs)
     with_mocks = opened.with_mocks("test error bars")
     if output is not None:
-        mpi.from_root(claim)([Path(output, name) for name in FILES], force)
+        claim_report(Path(output), FILES, with_mocks, force)
     with threadpool_limits(1, "blas"):
         subjects = {like: subject_of(opened, like) for like in with_mocks}
         known = {name: None for subject in subjects.values() for name in subject.quantities}

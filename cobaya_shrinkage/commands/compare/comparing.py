@@ -14,9 +14,8 @@ from cobaya_shrinkage.commands.compare.contest import SHOWN_SETS, Contest, Row, 
 from cobaya_shrinkage.commands.compare.exact_grid import GridModel
 from cobaya_shrinkage.commands.compare.figures import figures
 from cobaya_shrinkage.commands.compare.standings import Standings, write_csv
-from cobaya_shrinkage.commands.outputs import claim
 from cobaya_shrinkage.commands.shared.linearised import LinearModel
-from cobaya_shrinkage.commands.shared.page import Findings
+from cobaya_shrinkage.commands.shared.page import Findings, claim_report
 from cobaya_shrinkage.commands.shared.refits import Trial, disjoint_sets, folds
 from cobaya_shrinkage.commands.shared.run import Run, RunInput, open_run, term
 from cobaya_shrinkage.estimators.build import build
@@ -145,7 +144,7 @@ def compare(
                 "estimator, and test it with `cobaya-shrinkage check`."
             )
     if output is not None:
-        mpi.from_root(claim)([Path(output, name) for name in ("report.html", "summary.csv")], force)
+        claim_report(Path(output), ("report.html", "summary.csv"), with_mocks, force)
 
     sections, notes = [], opened.warnings
     for like in opened.likelihoods:

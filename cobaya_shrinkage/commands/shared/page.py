@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from cobaya import mpi
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from cobaya_shrinkage._version import __version__
+from cobaya_shrinkage.commands.outputs import claim
 from cobaya_shrinkage.commands.shared.plots import Plot
 from cobaya_shrinkage.likelihoods.chains import file_label
 from cobaya_shrinkage.support.files import write_whole
@@ -21,6 +23,15 @@ def load_template(name: str, *marks: Any) -> Template:
     loader, escape = PackageLoader("cobaya_shrinkage.commands", "."), name.endswith(".html")
     templates = Environment(loader=loader, autoescape=escape, undefined=StrictUndefined)
     return templates.overlay(*marks).get_template(name)
+
+
+def claim_report(
+    folder: Path, names: Sequence[str], likelihoods: Sequence[object], force: bool
+) -> None:
+    """Check that neither the named files nor earlier figures of the likelihoods are in the way."""
+    patterns = [f"figures/{file_label(str(like))}.*.pdf" for like in likelihoods]
+    figures = [path for pattern in patterns for path in folder.glob(pattern)]
+    mpi.from_root(claim)([*(folder / name for name in names), *figures], force)
 
 
 @dataclass(frozen=True, eq=False)
