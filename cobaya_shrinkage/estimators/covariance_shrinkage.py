@@ -3,16 +3,16 @@
 import numpy as np
 
 from cobaya_shrinkage.estimators.contract import Request, Result
-from cobaya_shrinkage.estimators.sample import centred, sample_covariance
+from cobaya_shrinkage.estimators.sample import centred
 from cobaya_shrinkage.estimators.targets import fixed_target
 
 
 def covariance_shrinkage(request: Request) -> Result:
     """Return (1 − λ)S + λT, with the intensity λ of equation 9."""
     n = len(request.mocks)
-    gap = sample_covariance(request.mocks)
-    squares = centred(request.mocks)
-    squares *= squares
+    deviations = centred(request.mocks)
+    gap = deviations.T @ deviations / (n - 1)
+    squares = np.square(deviations, out=deviations)
     target = fixed_target(request)
     # Equation 8, summed over i and j, needs only Σₖ Σᵢⱼ (Wᵢⱼᵏ)² and Σᵢⱼ Sᵢⱼ².
     if target is None:

@@ -50,10 +50,9 @@ class _Columns:
     def sigma(self) -> Array:
         return np.sqrt(np.einsum("ij,ij->j", self.deviations, self.deviations) / len(self.values))
 
-    @cached_property
-    def errors(self) -> Array:
-        """Each column's rounding error, and then its coarseness; shape (2, d)."""
-        ordered = np.sort(self.values, axis=0)
+    def errors(self, places: IntArray | slice) -> Array:
+        """Return these columns' rounding errors, and then their coarseness, as two rows."""
+        ordered = np.sort(self.values[:, places], axis=0)
         rounding = rounding_errors(ordered)
         return np.array([rounding, np.maximum(rounding, lattice_errors(ordered))])
 
@@ -77,9 +76,9 @@ def _neighbours(points: Array) -> tuple[IntArray, IntArray, Array]:
     """Return pairs of columns that some row sorts side by side, and their mean squared distance."""
     order = np.argsort(points, axis=1)
     one, other = order[:, :-1].ravel(), order[:, 1:].ravel()
-    by_column = np.ascontiguousarray(points.T)
-    gaps = (np.diff(by_column.take(places, axis=0), axis=0) for places in order)
-    squares = np.concatenate([np.einsum("ij,ij->i", gap, gap) for gap in gaps]) / len(points)
+    in_order = np.ascontiguousarray(points.T).take(order, axis=0)
+    gaps = in_order[:, 1:] - in_order[:, :-1]
+    squares = np.einsum("ijk,ijk->ij", gaps, gaps).ravel() / len(points)
     return np.minimum(one, other), np.maximum(one, other), squares
 
 
@@ -93,7 +92,10 @@ def _repeats(columns: _Columns) -> Iterator[_Idle]:
     second, first = np.unique([second[near], first[near]], axis=1)
     one, other = (columns.deviations[:, places] / sigma[places] for places in (first, second))
     residuals = np.std(one - np.sign(np.sum(one * other, axis=0)) * other, axis=0) / np.sqrt(2)
-    errors = np.hypot(*(columns.errors[:, at] / sigma[at] for at in (first, second))) / np.sqrt(2)
+    if not (alike := residuals < _CORRELATED).any():
+        return
+    first, second, residuals = first[alike], second[alike], residuals[alike]
+    errors = np.hypot(*(columns.errors(at) / sigma[at] for at in (first, second))) / np.sqrt(2)
     same_units = np.abs(sigma[first] / sigma[second] - 1) < 2 * residuals + 1e-12
     # Few other columns could match one in every digit, so that takes less evidence.
     equal = (columns.values[:, first] == columns.values[:, second]).all(axis=0)
@@ -121,7 +123,7 @@ def _fixed_sums(columns: _Columns) -> Iterator[_Idle]:
         residual = columns.deviations[:, start:stop].sum(axis=1).std() / scatter
         if residual < limit:
             # Rounding errors add up, but a sum of counts is no coarser than one count.
-            rounding, coarseness = columns.errors[:, start:stop] / scatter
+            rounding, coarseness = columns.errors(slice(start, stop)) / scatter
             errors = np.array([np.linalg.norm(rounding), np.median(coarseness)])
             if columns.holds(residual, errors, n - 1):
                 # Without a bin that hardly varies, the sum of the others would still be fixed.
@@ -145,7 +147,7 @@ def _combinations(columns: _Columns) -> Iterator[_Idle]:
     squares = (whitener(factor)[suspects] * pivots[:, None]) ** 2
     left = np.maximum(pivots**2 - _RIDGE * squares.sum(axis=1), 0)
     residuals = np.sqrt(left * n / dof[suspects])
-    errors = np.sqrt((columns.errors[:, :d] / sigma) ** 2 @ squares.T)
+    errors = np.sqrt((columns.errors(slice(d)) / sigma) ** 2 @ squares.T)
     # The bins of a smooth statistic nearly explain each other, so only rounding itself counts.
     is_rounding = residuals < np.maximum(2 * errors[0], 1e-6)
     for column in suspects[is_rounding & columns.holds(residuals, errors, dof[suspects])]:
@@ -158,13 +160,15 @@ def _unvaried(mocks: Array, keep_rare: bool) -> Iterator[_Idle]:
     # The value that nearly all mocks share is the median of any 21.
     some = np.sort(mocks[: 2 * _ENOUGH_EVENTS + 1], axis=0)
     usual = some[len(some) // 2]
-    others = np.sum(np.abs(mocks - usual) > 10 * epsilons(some) * np.abs(usual), axis=0)
+    slack = 10 * epsilons(some) * np.abs(usual)
     most = 0 if keep_rare else min(_RARE * n, _ENOUGH_EVENTS - 1)
-    for column in np.flatnonzero(others <= most).tolist():
-        reason = "every mock has the same value in {}"
-        if others[column]:
-            reason = f"{{}} is {usual[column]:g} in all but {others[column]} of the {n} mocks"
-        yield column, reason, (column,)
+    for column in np.flatnonzero(np.sum(np.abs(some - usual) > slack, axis=0) <= most).tolist():
+        others = np.sum(np.abs(mocks[:, column] - usual[column]) > slack[column])
+        if not others:
+            yield column, "every mock has the same value in {}", (column,)
+        elif others <= most:
+            reason = f"{{}} is {usual[column]:g} in all but {others} of the {n} mocks"
+            yield column, reason, (column,)
 
 
 def idle_bins(
@@ -191,13 +195,14 @@ def idle_bins(
         for column, reason, named in found:
             names = (column_name(kept[place], bins) for place in named)
             reasons.setdefault(int(kept[column]), reason.format(*names))
-        kept = order[~np.isin(order, list(reasons))]
+        kept = order[~np.isin(order, list(reasons))] if reasons else order
         if len(kept) < 2:
             return reasons
-        columns = _Columns(mocks[:, kept], segment[kept], min(n_independent, len(mocks)))
-        with threads_for(d):
-            found = [*_repeats(columns)] or [*_fixed_sums(columns)]
-            if not found and "dependent_mocks" not in allow:
+        values = mocks if np.array_equal(kept, np.arange(d)) else mocks.take(kept, axis=1)
+        columns = _Columns(values, segment[kept], min(n_independent, len(mocks)))
+        found = [*_repeats(columns)] or [*_fixed_sums(columns)]
+        if not found and "dependent_mocks" not in allow:
+            with threads_for(d):
                 found = [*_combinations(columns)]
         if not found:
             return reasons
