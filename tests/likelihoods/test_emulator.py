@@ -165,6 +165,22 @@ def test_a_cached_emulator_is_not_trusted_for_a_posterior_that_has_outgrown_it(i
     )
 
 
+def test_given_as_a_class_it_resumes_even_under_the_path_of_0_2(info, cold, tmp_path):
+    given = only_h0(info) | {"output": str(tmp_path / "run")}
+    given["theory"] = {"mine": given["theory"][EMULATOR] | {"external": cobaya_shrinkage.Emulator}}
+
+    def sampler(length):
+        return {"sampler": {"mcmc": SAMPLER["mcmc"] | {"max_samples": length}}}
+
+    run(given | sampler(3))
+    dump = tmp_path / "run.updated.dill_pickle"
+    text = pickle.dumps(pickle.loads(dump.read_bytes()), protocol=0)
+    before, after = text.split(b"theories.emulator.theory")
+    dump.write_bytes(before + b"likelihoods.emulator" + after)
+    for length, source in enumerate([given["output"], given], 4):
+        assert len(run(source, resume=True, override=sampler(length))[1].samples()) == length
+
+
 def test_a_resume_gets_the_same_bits_with_no_cache_and_needs_its_file(info, chain, cold, tmp_path):
     prefix, model, samples = chain
     shutil.copytree(prefix.parent, tmp_path / "copy")

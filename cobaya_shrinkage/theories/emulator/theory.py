@@ -228,10 +228,10 @@ class Emulator(TableTheory, Background):
 
     def get_version(self) -> dict[str, str] | None:
         """Return the fingerprint that Cobaya stores with the run."""
-        if self._surrogate is None:
+        # Cobaya cannot resume an `external` class that has a version.
+        if self._surrogate is None or getattr(self, "external", None) is not None:
             return None
-        fingerprint = keeping.fingerprint(self._surrogate)
-        return {self.code: self._code_version, "emulator": fingerprint}
+        return {self.code: self._code_version, "emulator": keeping.fingerprint(self._surrogate)}
 
     @classmethod
     def compare_versions(cls, version_a: Any, version_b: Any, equal: bool = True) -> bool:
