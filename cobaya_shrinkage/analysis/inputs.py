@@ -13,8 +13,9 @@ from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.stored import is_stored
 from cobaya_shrinkage.estimators.stored_bins import places
-from cobaya_shrinkage.measurement import Measurement, load
-from cobaya_shrinkage.measurement.options import MOCK_SELECTION
+from cobaya_shrinkage.measurement import Measurement, load, whole
+from cobaya_shrinkage.measurement.opening import Inputs
+from cobaya_shrinkage.measurement.options import MOCK_SELECTION, Files
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import IntArray
 
@@ -61,6 +62,14 @@ def export_on_bins(
     return replace(export, covariance=export.covariance[block], bins=bins, added=added)
 
 
+def _n_segments(files: Files) -> int:
+    """Return how many segments the whole vector has, with no other file matched to it yet."""
+    inputs = Inputs(replace(files, mask=None, window=None, covariance_n_mocks=None))
+    inputs.read_vectors()
+    inputs.read_matrices({"covariance": False, "window": False})
+    return len(whole.select(inputs, for_model=False)[0].raw.segments)
+
+
 def load_inputs(
     options: Mapping[str, Any], method: Method, files: type
 ) -> tuple[Measurement, Estimate | None]:
@@ -68,8 +77,9 @@ def load_inputs(
 
     The measurement's hashes also cover the export, and the target where it is a name.
     """
-    chosen = {field.name: options.get(field.name) for field in fields(files)}
+    chosen: dict[str, Any] = {field.name: options.get(field.name) for field in fields(files)}
     chosen["target"] = method.target_file
+    chosen |= {k: chosen[k].tolist() for k in MOCK_SELECTION if isinstance(chosen[k], np.ndarray)}
     method.check_selection({key: chosen[key] for key in MOCK_SELECTION})
     export, hashes = None, {}
     if found := _export(chosen):
@@ -77,6 +87,8 @@ def load_inputs(
         chosen |= dict.fromkeys(("covariance", "covariance_n_mocks", "target"))
     if method.target and not method.target_file:
         hashes["target"] = method.target
+    exported = export.origin["options"] if export else {}
+    chosen |= migration.explicit_cuts(options, exported, lambda: _n_segments(files(**chosen)))
     measurement = load(files(**chosen), export is not None)
     measurement = replace(measurement, hashes={**measurement.hashes, **hashes})
     if export is None:
@@ -89,5 +101,5 @@ def load_inputs(
         return plain.full_bins or plain.bins
 
     if export.bins is not None and kept is not None and "statistic" in chosen:
-        columns = migration.relabelled_places(export.bins, export.origin["options"], untyped, kept)
+        columns = migration.relabelled_places(export.bins, exported, untyped, kept)
     return measurement, export_on_bins(export, measurement.bins, options["covariance"], columns)

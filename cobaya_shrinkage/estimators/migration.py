@@ -6,6 +6,7 @@ Formats 1 and 2, of releases 0.1 and 0.2, get that entry here, from the defaults
 
 import math
 from collections.abc import Callable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -38,12 +39,18 @@ def _written_by_first(options: Options) -> bool:
     return "mocks" in options and "approximate_mocks" not in options
 
 
+def _single_cuts(options: Options) -> dict[str, float]:
+    return {key: options[key] for key in ("xmin", "xmax") if isinstance(options.get(key), Real)}
+
+
 def _defaults_of_second(options: Options, fitted_shot_noise: float | None) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if "power_spectrum" in options and options["model"] != "external":
         found["power_spectrum"] = "eisenstein_hu"  # Also for a template.
         if options["model"] == "one_loop" and fitted_shot_noise:
             found["noise_scale"] = fitted_shot_noise
+    if cuts := _single_cuts(options):
+        found["cuts_on_every_segment"] = cuts
     return found
 
 
@@ -94,6 +101,15 @@ def upgraded_header(header: dict[str, Any], name: str) -> dict[str, Any]:
 def shot_noise_in(options: Options) -> float | None:
     """Return the shot noise that an export's run found. 0.1 took one number for every sample."""
     return None if _written_by_first(options) else options.get("noise_scale")
+
+
+def explicit_cuts(options: Options, exported: Options, n_segments: Callable[[], int]) -> Options:
+    """Return the cuts of an old chain, or of the run that is `exported`, as one limit a segment.
+
+    A single number used to cut a segment with no positions too, by its entries' count from 0.
+    """
+    old = {**exported, **options}.get("cuts_on_every_segment", {})
+    return {k: [x] * n_segments() for k, x in _single_cuts(options).items() if old.get(k) == x}
 
 
 def relabelled_places(

@@ -43,6 +43,12 @@ def test_a_presets_covariance_and_an_export_keep_their_counts(covariance, correc
     assert ("covariance_n_mocks" in resolved) == corrected
 
 
+def test_one_limit_cuts_a_likelihood_files_bao_entries_too(tmp_path):
+    options = {"data": likelihood_file(tmp_path), "window": False, "xmin": K[2]}
+    found = resumed(tmp_path, VECTOR, ["data", "covariance"], **options)
+    assert_array_equal(found.data, DATA[:, 2:].ravel())
+
+
 def test_triangles_are_cut_by_their_index(tmp_path):
     name = save(tmp_path, "b.npz", data=DATA[0], mocks=FLAT[:, :12], x=range(12), triangles=SIDES)
     assert (

@@ -394,7 +394,8 @@ def test_arrays_serve_as_files_do_and_are_guarded_on_a_resume(name, tmp_path):
         options = {"model": "line"}
 
     def info(**given):
-        return info_of(name, params, theory, estimator="sample", **given)
+        given |= {"estimator": "sample", "exclude_mock_ids": np.array([2, 3])}
+        return info_of(name, params, theory, **given)
 
     point, arrays = [1.0] if params else [2, 0.7], info(data=data, mocks=mocks, **options)
     assert loglike(get_model(arrays), point) == pytest.approx(

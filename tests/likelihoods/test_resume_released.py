@@ -1,8 +1,8 @@
 """Chains that a release started go on under the posterior that they began with.
 
 Each chain in `stored/` is the output of `cobaya-run NAME.yaml`. Version 0.1 ran `kaiser`,
-`one_loop`, `bare` and `doubled`; 0.2 ran `plain`, `template`, `emulated` and `named`. All their
-data are synthetic.
+`one_loop`, `bare` and `doubled`; 0.2 ran `plain`, `template`, `emulated`, `named` and `cut`. All
+their data are synthetic.
 """
 
 import shutil
@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 from cobaya import load_samples
 from cobaya.log import LoggedError
+from cobaya.model import get_model
 from cobaya.run import run
+from cobaya.yaml import yaml_load_file
 from runs import loglike, model_of, only
 
 from cobaya_shrinkage import Estimate
@@ -42,7 +44,7 @@ def assert_one_posterior(name, model, length):
     np.testing.assert_allclose(found, chain["minuslogpost"], atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["kaiser", "one_loop", "plain", "template", "emulated"])
+@pytest.mark.parametrize("name", ["kaiser", "one_loop", "plain", "template", "emulated", "cut"])
 @pytest.mark.parametrize("endings", [(".yaml", ""), ("", ".yaml")])
 def test_old_and_new_rows_follow_one_posterior(name, endings, stored):
     before = Path(f"{name}.1.txt").read_bytes()
@@ -76,6 +78,14 @@ def test_an_added_columns_line_must_read_what_the_chain_read(stored):
     assert_one_posterior(name, resume(name, 16), 16)
     with pytest.raises(LoggedError, match=r"Cannot resume.*`columns`"):
         resume(f"{name}.yaml", 18, {"columns": wrong}, likelihood)
+
+
+def test_only_an_old_chain_and_its_export_lose_the_entries_that_have_no_position(stored):
+    info = yaml_load_file("cut.yaml")
+    assert len(only(get_model(info)).measurement.data) == 8
+    export = {"mocks": None, "covariance": "cut.signals.Joint.estimate.npz"}
+    info["likelihood"]["signals.Joint"] |= export
+    assert len(only(get_model(info)).measurement.data) == 6
 
 
 def test_a_table_that_is_now_refused_gets_the_line_to_add(stored):

@@ -9,3 +9,8 @@ class Signals(DataVector):
     def model_vector(self, A, c):
         template = (A - 1) * np.tile(X, 2)
         return A * np.r_[X, X**2] + c * template, {"c": template}
+
+
+class Joint(DataVector):
+    def model_vector(self, A):
+        return A * np.r_[X, X**2, 1, 1]
