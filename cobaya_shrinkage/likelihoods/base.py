@@ -21,9 +21,9 @@ from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.stored import as_json
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR
 from cobaya_shrinkage.forms.density import Density
+from cobaya_shrinkage.forms.family import plain_gaussian
 from cobaya_shrinkage.likelihoods import chains, repeats, supplied
 from cobaya_shrinkage.likelihoods.component import Component
-from cobaya_shrinkage.likelihoods.derived import QUADRATICS, Derived
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.models.amplitudes import WithAmplitudes, marginal_priors
 from cobaya_shrinkage.models.protocol import Linearization, Model, Params, linearize
@@ -32,6 +32,8 @@ from cobaya_shrinkage.models.source import GalaxyPrediction
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.theories import internals, points
 from cobaya_shrinkage.theories.reporting import reported
+
+_QUADRATICS = ("quadratic_form", "t_squared")
 
 
 def _method_of(options: Mapping[str, Any]) -> Method:
@@ -138,7 +140,7 @@ class ShrinkageLikelihood(Component):
             self._model = self._make_model()
 
     def _derived_names(self) -> list[str]:
-        return [*(name + self._suffix for name in QUADRATICS), *self._amplitude_names()]
+        return [*(name + self._suffix for name in _QUADRATICS), *self._amplitude_names()]
 
     def _amplitude_names(self) -> list[str]:
         """Return the templates that are known before a user's model has run."""
@@ -169,7 +171,7 @@ class ShrinkageLikelihood(Component):
 
     def _checks(self, stop: str) -> bool:
         """Return whether a start-up check is due. A chain that exists has been through them."""
-        return stop not in self._method.allow and not chains.is_resuming()
+        return stop not in self._method.allow and not internals.is_resuming()
 
     def _refuse_repeats(self, sampled: Sequence[str]) -> None:
         model = self.provider.model
@@ -234,7 +236,7 @@ class ShrinkageLikelihood(Component):
             return from_export(self.measurement, self._method, self._export, name)
 
         path = chains.record_path(self.get_name())
-        if path is None or not chains.is_resuming():
+        if path is None or not internals.is_resuming():
             return build(None), path
         written = {key: value for key, value in self._options.items() if key not in self._resolved}
         analysis, stored = chains.resume(path, self.version, self.measurement, written, build)
@@ -247,9 +249,15 @@ class ShrinkageLikelihood(Component):
         asked = [name for name in self.output_params if name in self._amplitude_names()]
         if absent := [name for name in asked if name not in self.priors]:
             raise ValueError(f"`{absent[0]}` must be under `marginalize` to be derived.")
-        self._derived = Derived(
-            self.analysis, self.density, self.priors, self.output_params, self._suffix
-        )
+        self._drawn = {name: row for row, name in enumerate(self.priors) if name in asked}
+        quadratic_form, t_squared = (name + self._suffix for name in _QUADRATICS)
+        self._quadratics = {
+            name: self.analysis.density(
+                plain_gaussian("") if name == t_squared else self.estimate.form("gaussian"), priors
+            )
+            for name in (quadratic_form, t_squared)
+            if name in self.output_params
+        }
 
     @property
     def estimate(self) -> Estimate:
@@ -293,7 +301,14 @@ class ShrinkageLikelihood(Component):
         return np.dot(*self._expand(inputs))
 
     def _derive(self, params: Params, weights: Array, basis: Array) -> dict[str, float]:
-        return self._derived(weights, basis)
+        """Return the χ² and the marginalised parameters that were asked for, at a prediction."""
+        derived = {
+            name: form.quadratic_form(weights, basis) for name, form in self._quadratics.items()
+        }
+        if self._drawn:
+            drawn = self.density.draw_amplitudes(weights, basis)
+            derived |= {name: drawn.item(row) for name, row in self._drawn.items()}
+        return derived
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> None:
         """Store ln L; Cobaya's own version spends as long on bookkeeping as a step takes."""

@@ -42,14 +42,7 @@ def file_label(likelihood: str) -> str:
 
 def record_path(likelihood: str) -> Path | None:
     """Return where the likelihood's record stands, if the run has an output."""
-    if (output := internals.chain_output()) is None:
-        return None
-    return output[0].with_name(f"{output[0].name}.{file_label(likelihood)}.estimate.npz")
-
-
-def is_resuming() -> bool:
-    """Return whether the run goes on with an earlier one."""
-    return (internals.chain_output() or (None, False))[1]
+    return internals.beside_chain(f"{file_label(likelihood)}.estimate.npz")
 
 
 def defaults_on_resume(
@@ -79,7 +72,7 @@ def resolved_earlier(
     earlier: Mapping[str, Any] = {}
     if isinstance(version, Mapping):
         earlier = migration.upgraded_fingerprint(version, options)
-    elif record is not None and is_resuming() and record.exists():
+    elif record is not None and internals.is_resuming() and record.exists():
         earlier = Estimate.load(record).origin
     return migration.applying(earlier.get("resolved", {}), options)
 

@@ -107,11 +107,8 @@ class Multipoles(ShrinkageLikelihood):
         return replace(measurement, notes=(*notes, *measurement.notes)), export
 
     def _make_model(self) -> Model:
-        choice, window, z = (
-            ModelChoice.of(self._options),
-            self.measurement.window,
-            self.measurement.z,
-        )
+        choice = ModelChoice.of(self._options)
+        window, z = self.measurement.window, self.measurement.z
         assert window is not None
         assert z is not None
         if (galaxy_model := choice.galaxies) is None:

@@ -45,7 +45,7 @@ def default_parameters(
         if choice.galaxies is not None and not takes_all(options["marginalize"]):
             facts = sample() if earlier is None else Sample((0, 2, 4), 1.0)
             linear = _entries(choice.galaxies.linear_parameters(facts), suffix)
-            kept = listed_parameters(options["marginalize"], linear, suffix) or ()
+            kept = listed_parameters(options["marginalize"], linear, suffix)
             known = linear if earlier is None else earlier
             entries |= {name: known[name] for name in linear if name in known and name not in kept}
     return entries

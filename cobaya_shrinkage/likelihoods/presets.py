@@ -92,18 +92,15 @@ class Boss(Multipoles):
         """Download the sample's files under the packages path `path`, for `cobaya-install`."""
         from cobaya_shrinkage.datasets.download import install
 
-        log = get_logger(cls.__name__)
+        if not data:
+            return True
+        log, folder = get_logger(cls.__name__), Path(cls.get_path(path))
         try:
-            folder = Path(cls.get_path(path))
-            notes = (
-                install(cls._sample, folder, progress_bar=not no_progress_bars, force=force)
-                if data
-                else []
-            )
+            notes = install(cls._sample, folder, progress_bar=not no_progress_bars, force=force)
         except ValueError as error:
             log.error("%s", error)
             return False
-        if data and not boss.is_complete(cls._sample, folder):
+        if not boss.is_complete(cls._sample, folder):
             cls._mark(folder).touch()
         for note in notes:
             log.warning("%s", note)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -34,14 +35,16 @@ class TheoryResult:
     name: str
     arguments: Mapping[str, Any]
 
-    def bind(self) -> Callable[..., Any]:
-        """Return a function of the parameters, which it ignores, that gives the result."""
+    @cached_property
+    def _getter(self) -> Callable[[], Any]:
         provider = self.component.provider
-        getter = getattr(provider, f"get_{self.name}", None)
-        if getter is None:
-            return lambda **_: provider.get_result(self.name, **self.arguments)
-        arguments = _taken(getter, self.arguments)
-        return lambda **_: getter(**arguments)
+        if (getter := getattr(provider, f"get_{self.name}", None)) is None:
+            return partial(provider.get_result, self.name, **self.arguments)
+        return partial(getter, **_taken(getter, self.arguments))
+
+    def __call__(self) -> Any:
+        """Return the result at the run's current point."""
+        return self._getter()
 
 
 class SuppliedModel:
@@ -49,8 +52,8 @@ class SuppliedModel:
 
     Parameters
     ----------
-    source : TheoryResult or callable
-        Gives the result from the parameters, passed by name.
+    source : callable
+        Gives the result from those parameters that it names.
     what : str
         Its name, for errors.
     shape : tuple of int
@@ -63,7 +66,7 @@ class SuppliedModel:
 
     def __init__(
         self,
-        source: TheoryResult | Callable[..., Any],
+        source: Callable[..., Any],
         what: str,
         shape: tuple[int, ...],
         selection: NDArray[Any],
@@ -71,13 +74,9 @@ class SuppliedModel:
     ) -> None:
         self._reading = reading
         self._source, self._what, self._shape, self._selection = source, what, shape, selection
-        self._function: Callable[..., Any] | None = None
         self.linear: Mapping[str, LinearPrior] = {}
-        self._names: list[str] = []
+        self._names: list[str] | None = None
         self._weights = np.eye(0)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_function": None}
 
     def _flat(self, values: Any, what: str) -> Array:
         try:
@@ -96,14 +95,12 @@ class SuppliedModel:
 
     def expand(self, params: Params) -> tuple[Array, Array]:
         """Return the weights and the basis; see `Model`."""
-        if self._function is None:
-            source = self._source
-            self._function = source.bind() if isinstance(source, TheoryResult) else source
+        if self._names is None:
             # Cobaya adds the derived parameters that a subclass requires, named or not.
-            self._names = list(_taken(self._function, params))
+            self._names = list(_taken(self._source, params))
         if len(params) > len(self._names):
             params = {name: params[name] for name in self._names}
-        vector = self._function(**params)
+        vector = self._source(**params)
         templates: Mapping[str, Any] = {}
         if isinstance(vector, tuple) and len(vector) == 2 and isinstance(vector[1], Mapping):
             vector, templates = vector

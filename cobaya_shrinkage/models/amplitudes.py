@@ -1,6 +1,7 @@
 """A model's linear parameters: which are integrated out, and under which priors."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,17 +25,10 @@ def takes_all(marginalize: Any) -> bool:
     return marginalize is True or marginalize is None or marginalize == "all"
 
 
-def listed_parameters(marginalize: Any, linear: Collection[str], suffix: str) -> list[str] | None:
-    """Return the parameters that the `marginalize` option lists, or None if it asks for all."""
-    if takes_all(marginalize):
-        return None
-    return list(
-        validation.each(
-            "marginalize",
-            marginalize or (),
-            lambda option, name: _resolved(option, name, linear, suffix),
-        )
-    )
+def listed_parameters(marginalize: Any, linear: Collection[str], suffix: str) -> Sequence[str]:
+    """Return the parameters that the `marginalize` option lists, where it does not take all."""
+    resolved = partial(_resolved, linear=linear, suffix=suffix)
+    return validation.each("marginalize", marginalize or (), resolved)
 
 
 def _prior(name: str, prior: Any) -> LinearPrior:
@@ -67,9 +61,8 @@ def marginal_priors(
 
     `defaults` has every linear parameter, and `given` those that have values under `params`.
     """
-    names = listed_parameters(marginalize, defaults, suffix)
-    if names is None:
-        names = [name for name in defaults if name not in given]
+    free = [name for name in defaults if name not in given]
+    names = free if takes_all(marginalize) else listed_parameters(marginalize, defaults, suffix)
     if both := [name for name in names if name in given]:
         raise ValueError(
             f"`{both[0]}` is both under `marginalize` and under `params`. Keep one. The prior of "

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from cobaya_shrinkage.models.cosmology import FIELDS, Distances
-from cobaya_shrinkage.models.fiducial import EXAMPLE, checked_cosmology
+from cobaya_shrinkage.models.fiducial import EXAMPLE, check_cosmology
 from cobaya_shrinkage.models.galaxies import TRACERS, GalaxyModel, Parameter
 from cobaya_shrinkage.models.kaiser import Kaiser, PhysicalKaiser
 from cobaya_shrinkage.models.one_loop import OneLoop, PhysicalOneLoop
@@ -73,7 +73,7 @@ class ModelChoice:
         if self.power_spectrum not in (None, "fiducial"):
             self._refuse(["fiducial_cosmology"], "Another `power_spectrum` is chosen")
         if self.fiducial_cosmology is not None:
-            checked_cosmology(self.fiducial_cosmology)
+            check_cosmology(self.fiducial_cosmology)
         if self.spectrum_file:
             self._refuse(_FIDUCIALS, "A spectrum from a file has no distances to distort it by")
         for name in (*_FIDUCIALS, "noise_scale"):
@@ -100,8 +100,6 @@ class ModelChoice:
 
     def defaults(self, cosmology: Mapping[str, Any] | None, omegam: float | None) -> dict[str, Any]:
         """Return what the options stand for if they are null. A preset states the arguments."""
-        if self.galaxies is None:
-            return {}
         usual = "fiducial" if self.template or self.fiducial_cosmology else "eisenstein_hu"
         found: dict[str, Any] = {"power_spectrum": self.power_spectrum or usual}
         if found["power_spectrum"] == "fiducial":

@@ -15,8 +15,8 @@ EXAMPLE = "fiducial_cosmology: {H0: 67.36, ombh2: 0.02237, omch2: 0.12, ns: 0.96
 _NEEDED = ("H0", "ombh2", "omch2", "ns", "As")
 
 
-def checked_cosmology(given: Any) -> dict[str, Any]:
-    """Return the option `fiducial_cosmology`, if it states a whole cosmology."""
+def check_cosmology(given: Any) -> None:
+    """Refuse an option `fiducial_cosmology` that does not state a whole cosmology."""
     if missing := [name for name in _NEEDED if not isinstance(given, Mapping) or name not in given]:
         raise ValueError(
             f"`fiducial_cosmology` lacks {', '.join(missing)}. It takes CAMB's parameters, as in "
@@ -24,7 +24,6 @@ def checked_cosmology(given: Any) -> dict[str, Any]:
         )
     for name in _NEEDED:
         validation.number(f"fiducial_cosmology: {name}", given[name], positive=True)
-    return dict(given)
 
 
 def solve_with_camb(cosmology: Mapping[str, Any], z: float) -> dict[str, Array]:

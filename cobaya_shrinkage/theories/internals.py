@@ -93,15 +93,23 @@ def allows_changes() -> bool:
     return bool(_variables("run").get("allow_changes"))
 
 
-def _prefix(output: Any) -> Path:
-    return Path(_private(output, "file_updated").removesuffix(".updated.yaml"))
+def _prefix(output: Any) -> str | None:
+    return _private(output, "file_updated").removesuffix(".updated.yaml") if output else None
 
 
-def chain_output() -> tuple[Path, bool] | None:
-    """Return the run's output prefix and whether it is being resumed, if it has one."""
+def _output() -> Any:
     # A run of `post` also starts in `run`, and a minimisation of one returns to it.
-    output = _variables("run").get("out") or _variables("post").get("output_out")
-    return (_prefix(output), output.is_resuming()) if output else None
+    return _variables("run").get("out") or _variables("post").get("output_out")
+
+
+def beside_chain(ending: str) -> Path | None:
+    """Return the path of the run's own file with this ending, if the run has an output."""
+    return Path(f"{prefix}.{ending}") if (prefix := _prefix(_output())) else None
+
+
+def is_resuming() -> bool:
+    """Return whether the run goes on with an earlier one."""
+    return bool((output := _output()) and output.is_resuming())
 
 
 def resumed_files() -> list[str]:
@@ -110,11 +118,11 @@ def resumed_files() -> list[str]:
     return output.find_collections() if output and output.is_resuming() else []
 
 
-def reweighted_samples() -> tuple[Path | None, list[Any]] | None:
+def reweighted_samples() -> tuple[str | None, list[Any]] | None:
     """Return the prefix, if it has files, and the samples of the chain that `post` reweights."""
     if "in_collections" not in (call := _variables("post")):
         return None
-    return _prefix(call["output_in"]) if call["output_in"] else None, call["in_collections"]
+    return _prefix(call["output_in"]), call["in_collections"]
 
 
 def reweighted_info() -> Mapping[str, Any]:

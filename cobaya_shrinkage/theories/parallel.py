@@ -28,7 +28,11 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
 
 
-def _run(function: Callable[[Any], T], tasks: Sequence[Any], label: str, jobs: int) -> list[T]:
+def on_cores(
+    function: Callable[[Any], T], tasks: Sequence[Any], label: str, jobs: int | None
+) -> list[T]:
+    """Return `function` of each task, from `jobs` processes; by default one a core."""
+    jobs = 1 if mpi.more_than_one_process() else jobs or cpu_count()
     # BLAS sums in another order with more threads, so every task gets exactly one.
     with threadpool_limits(1), parallel_config("loky", inner_max_num_threads=1):
         calls = (delayed(without_bars)(function, task) for task in tasks)
@@ -36,13 +40,6 @@ def _run(function: Callable[[Any], T], tasks: Sequence[Any], label: str, jobs: i
             results = Parallel(jobs, return_as="generator")(calls)
         # One task can take long, so the bar does not wait for it.
         return list(progress(results, label, len(tasks), delay=0))
-
-
-def on_cores(
-    function: Callable[[Any], T], tasks: Sequence[Any], label: str, jobs: int | None
-) -> list[T]:
-    """Return `function` of each task, from `jobs` processes; by default one a core."""
-    return _run(function, tasks, label, 1 if mpi.more_than_one_process() else jobs or cpu_count())
 
 
 def spread(

@@ -17,6 +17,7 @@ from cobaya_shrinkage.theories.emulator.surrogate import Surrogate
 
 # A step that is taken again must agree to this part of each row's largest value.
 _SAME = 1e-5
+_ENDING = "emulator.npz"
 
 
 def fingerprint(surrogate: Surrogate) -> str:
@@ -75,10 +76,6 @@ def cached_steps(exact: ExactCode, values: Params) -> tuple[list[Step], int, boo
     return steps, taken, changed
 
 
-def _beside(prefix: Path) -> Path:
-    return prefix.with_name(f"{prefix.name}.emulator.npz")
-
-
 def _load(path: Path, exact: ExactCode) -> Surrogate:
     surrogate = Surrogate.from_arrays(_read(path))
     if not serves(surrogate, exact):
@@ -88,16 +85,15 @@ def _load(path: Path, exact: ExactCode) -> Surrogate:
 
 def resumed(exact: ExactCode, version: Any) -> Surrogate | None:
     """On a resume, return the chain's emulator. `version` is Cobaya's record of it, if any."""
-    prefix, resuming = internals.chain_output() or (None, False)
-    if prefix is None or not resuming:
+    if (path := internals.beside_chain(_ENDING)) is None or not internals.is_resuming():
         return None
     try:
-        surrogate = _load(_beside(prefix), exact)
+        surrogate = _load(path, exact)
         if version and fingerprint(surrogate) != version["emulator"]:
             raise ValueError("it is another run's")
     except ValueError as error:
         raise ValueError(
-            f"Cannot resume without the chain's emulator, {_beside(prefix)}: {error}. A new one "
+            f"Cannot resume without the chain's emulator, {path}: {error}. A new one "
             "would change the chain's target. Put the file back, or start a new chain."
         ) from None
     return surrogate
@@ -106,7 +102,7 @@ def resumed(exact: ExactCode, version: Any) -> Surrogate | None:
 def candidate(exact: ExactCode) -> Surrogate | None:
     """Return the emulator of the chain that `post` reweights, or else the cached one, if any."""
     reweighted = (internals.reweighted_samples() or [None])[0]
-    for path in [*([_beside(reweighted)] if reweighted else []), exact.trained]:
+    for path in [*([Path(f"{reweighted}.{_ENDING}")] if reweighted else []), exact.trained]:
         with suppress(ValueError):
             return _load(path, exact)
     return None
@@ -118,5 +114,5 @@ def keep(surrogate: Surrogate, exact: ExactCode) -> None:
         with suppress(OSError):  # Trouble with the cache costs only time.
             storage.write(exact.trained, surrogate.arrays())
         cache.trim()
-    if output := internals.chain_output():
-        storage.write(_beside(output[0]), surrogate.arrays())
+    if path := internals.beside_chain(_ENDING):
+        storage.write(path, surrogate.arrays())
