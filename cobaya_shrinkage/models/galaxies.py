@@ -1,20 +1,19 @@
 """The shape of a built-in galaxy model: slow tables, and fast weights of their rows."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib import metadata
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 from numpy.polynomial import legendre
 
 from cobaya_shrinkage.measurement.measurement import Window
+from cobaya_shrinkage.models import installed
 from cobaya_shrinkage.models.cosmology import Cosmology
 from cobaya_shrinkage.models.series import Span
+from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 
 # The share of a data bin's window that may lie beyond a model's range, and be left out.
@@ -68,14 +67,6 @@ class Sample:
     ells: Sequence[int]
     shot_noise: float
     tracer: str | None = None
-
-
-@cache
-def _code() -> bytes:
-    """Return all that tables stand on, beside their input."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    versions = [metadata.version(name).encode() for name in ("scipy", "velocileptors")]
-    return b"".join([*sources, *versions])
 
 
 class GalaxyModel(ABC):
@@ -167,4 +158,5 @@ class GalaxyModel(ABC):
 
     def digest(self) -> str:
         """Return a hash of the code and the choices behind `multipoles`."""
-        return hashlib.sha256(_code() + repr(self.identity).encode()).hexdigest()
+        code = [installed.stamp(name) for name in (__package__, "velocileptors")]
+        return cache.digest(code, scipy.__version__, self.identity)

@@ -4,14 +4,13 @@ import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from cobaya_shrinkage.measurement.loader import read_curve
-from cobaya_shrinkage.models import eisenstein_hu
+from cobaya_shrinkage.models import eisenstein_hu, installed
 from cobaya_shrinkage.models.cosmology import SIGMA8_K, Cosmology, Distances, sigma8_squared
 from cobaya_shrinkage.models.fiducial import TEMPLATE_K, solve_with_camb
 from cobaya_shrinkage.support import cache
@@ -57,7 +56,7 @@ class FixedSpectrum:
     @classmethod
     def eisenstein_hu(cls, z: float) -> Self:
         """Return the paper's spectrum."""
-        key = cache.digest(eisenstein_hu.PLANCK_2015, metadata.version("colossus"), z)
+        key = cache.digest(eisenstein_hu.PLANCK_2015, installed.stamp("colossus"), z)
         # With σ8 in the cache too, a warm start does not import colossus.
         sigma8 = cache.cached(key, lambda: {"sigma8": np.array(eisenstein_hu.sigma8(z))})["sigma8"]
         distances = Distances.flat(eisenstein_hu.PLANCK_2015["Om0"], z)
@@ -66,7 +65,7 @@ class FixedSpectrum:
     @classmethod
     def camb(cls, cosmology: Mapping[str, Any], z: float) -> Self:
         """Return the spectrum of a cosmology, which is given as CAMB's parameters."""
-        key = cache.digest(sorted(cosmology.items()), metadata.version("camb"), z, len(TEMPLATE_K))
+        key = cache.digest(sorted(cosmology.items()), installed.stamp("camb"), z, len(TEMPLATE_K))
         solved = cache.cached(key, lambda: solve_with_camb(cosmology, z))
         distances = Distances(*solved["distances"].tolist())
         return cls.tabulated(TEMPLATE_K, solved["power"], "CAMB's spectrum", distances)

@@ -12,7 +12,7 @@ from scipy import special
 from velocileptors.LPT.lpt_rsd_fftw import LPT_RSD
 
 from cobaya_shrinkage import fit
-from cobaya_shrinkage.models import eisenstein_hu
+from cobaya_shrinkage.models import eisenstein_hu, installed, spectra
 from cobaya_shrinkage.models.box import box_window
 
 # The one-loop model is tabulated at these k, so no interpolation enters the comparisons.
@@ -133,6 +133,22 @@ def test_a_template_is_cambs_spectrum_at_the_fiducial_cosmology(tmp_path):
         (vector,) = like.prediction({"b": 2, "f": 0, **dilations})
         np.testing.assert_allclose(vector[: K.size], 4 * power, rtol=1e-3)
         assert not like.warnings[1:]  # The first is that of `kaiser`.
+
+
+def test_an_edited_camb_is_not_served_from_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("COBAYA_SHRINKAGE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(camb.__spec__, "submodule_search_locations", [str(tmp_path)])
+    monkeypatch.setattr(installed, "stamp", installed.stamp.__wrapped__)
+
+    def sigma8(source, amplitude):
+        (tmp_path / "results.py").write_text(source)
+        solved = {"power": amplitude / spectra.TEMPLATE_K, "distances": np.ones(2)}
+        monkeypatch.setattr(spectra, "solve_with_camb", lambda *_: solved)
+        return spectra.FixedSpectrum.camb(PLANCK, 0.5).sigma8
+
+    first = sigma8("scale = 1", 1)
+    assert sigma8("scale = 1", 9) == first
+    assert sigma8("scale = 4", 4) == pytest.approx(2 * first)
 
 
 def test_the_default_template_on_boss_is_that_of_its_fiducial_cosmology(boss_folder):
