@@ -2,6 +2,7 @@
 
 import math
 import os
+import reprlib
 from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
@@ -18,7 +19,7 @@ Check = Callable[[str, Any], Any]
 def file_name(name: str, value: Any) -> str:
     """Accept the name of a file."""
     if not isinstance(value, str | os.PathLike) or not os.fspath(value).strip():
-        raise ValueError(f"`{name}` must be the name of a file, not {value!r}.")
+        raise ValueError(f"`{name}` must be the name of a file, not {reprlib.repr(value)}.")
     return os.fspath(value)
 
 

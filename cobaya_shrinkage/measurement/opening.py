@@ -141,7 +141,8 @@ class Inputs:
     def _peek(self, source: str | Array) -> tuple[Path | str, str, Contents]:
         """Return a file's name, its hash and what it holds. It is parsed only once."""
         if not isinstance(source, str):
-            digest = cache.digest(source.shape, hashlib.sha256(source.tobytes()).hexdigest())
+            content = np.where(np.isnan(source), np.nan, source).tobytes()  # YAML signs a NaN.
+            digest = cache.digest(source.shape, hashlib.sha256(content).hexdigest())
             return source_name(source), digest, Contents(bare=source)
         if source not in self._opened:
             file = find_one(source, self.folder)

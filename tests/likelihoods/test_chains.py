@@ -397,6 +397,8 @@ def test_arrays_serve_as_files_do_and_are_guarded_on_a_resume(name, tmp_path):
         given |= {"estimator": "sample", "exclude_mock_ids": np.array([2, 3])}
         return info_of(name, params, theory, **given)
 
+    data[-1], files["mask"] = np.nan, list(range(len(data) - 1))
+    options["mask"] = files["mask"]
     point, arrays = [1.0] if params else [2, 0.7], info(data=data, mocks=mocks, **options)
     assert loglike(get_model(arrays), point) == pytest.approx(
         loglike(get_model(info(**files)), point)
