@@ -14,11 +14,12 @@ BROKEN = {"pk_before_recon": [595], "xi_recon": [595], "pk_with_outliers": [595,
 
 @dataclass(frozen=True)
 class Sample:
-    """Mocks with their bins; `truth` is their covariance, where it is known."""
+    """Mocks with their bins; their covariance and their parameters' derivatives, where known."""
 
     mocks: np.ndarray
     bins: Bins
     truth: np.ndarray | None = None
+    derivatives: np.ndarray | None = None
 
     def generic(self):
         return Sample(self.mocks, Bins(self.bins.x, self.bins.segment), self.truth)
@@ -40,6 +41,26 @@ def load(data, name, low=0.0, high=np.inf, ell=np.inf):
         bins = Bins(x, segment)
     kept = np.flatnonzero(bins.within(low, high) & (segment <= ell))
     return Sample(mocks[:, kept], bins.take(kept))
+
+
+def suite(data, name):
+    """Return the fiducial mocks of a suite of simulations, with the whole suite's derivatives."""
+    saved = np.load(data / "suites" / f"{name}.npz")
+    mocks = saved["mocks"] if "mocks" in saved else saved["simulations"][0]
+    bins = Bins(saved["x"], saved["segment"])
+    return Sample(mocks.astype(float), bins, derivatives=saved["derivatives"])
+
+
+def survey(data, name, n=4000):
+    """Return Gaussian mocks of a survey's published covariance."""
+    saved = np.load(data / "surveys" / f"{name}.npz")
+    truth, labels = (
+        saved["covariance"],
+        zip(saved["kind"], saved["first"], saved["second"], strict=True),
+    )
+    noise = np.random.default_rng(0).normal(size=(n, len(truth))) @ np.linalg.cholesky(truth).T
+    bins = Bins(saved["theta"], [f"{kind} {a} {b}" for kind, a, b in labels])
+    return Sample(saved["mean"] + noise, bins, truth, saved["derivatives"])
 
 
 def joined(**parts):

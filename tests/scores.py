@@ -1,7 +1,9 @@
 """How the tests and the benchmarks score an estimate on mocks that it never saw."""
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
+
+from cobaya_shrinkage.estimators.empirical_bayes.unknown_directions import TOLERATED
 
 
 def sets_of(mocks, n, count):
@@ -54,3 +56,46 @@ def amplitude_and_slope(mocks, bins):
     for block in blocks == np.unique(blocks)[:, None]:
         x[block] = (x[block] - x[block].mean()) / x[block].std()
     return np.array([mean, mean * x])
+
+
+def leading_mode(covariance):
+    """Return the leading eigenvector of the standardized columns, in the data's units."""
+    sigma = np.sqrt(covariance.diagonal())
+    return np.linalg.eigh(covariance / np.outer(sigma, sigma))[1][:, -1] * sigma
+
+
+def covered_each_way(fit, directions, others, truth=None):
+    """Return the Gaussian 68.3% coverage in percent: together, alone, and of the best combination.
+
+    The best is the leading eigenvector of the estimate's own standardized Fisher matrix. The
+    noise is that of the `others`, unless its covariance is known.
+    """
+    weights = directions @ fit.precision
+    fisher = weights @ directions.T
+    together = np.linalg.solve(fisher, weights)
+    found = []
+    for rows in (together, weights, leading_mode(fisher)[None] @ together):
+        claimed = np.sum(rows @ fit.covariance * rows, axis=1)
+        if truth is None:
+            found.append(np.mean(((others - others.mean(axis=0)) @ rows.T) ** 2 < claimed, axis=0))
+        else:
+            found.append(special.erf(np.sqrt(claimed / np.sum(rows @ truth * rows, axis=1) / 2)))
+    return [100 * part for part in found]
+
+
+def covered_along_mode(fit, others):
+    """Return the coverage along the leading mode of half the `others`, for the other half."""
+    first, second = np.array_split(others, 2)
+    return covered_each_way(fit, leading_mode(np.cov(first.T))[None], second)[1].item()
+
+
+def squared_loss(fit, others, truth=None):
+    """Return the squared loss: exact where the `truth` is known."""
+    if truth is None:
+        return squared_true_loss(fit, others)
+    return np.sum((fit.whitener @ truth @ fit.whitener.T - np.eye(len(truth))) ** 2)
+
+
+def stops(fit):
+    """Return whether `estimate` would refuse this fit for its lack of directions."""
+    return fit.diagnostics["unknown_directions"] > TOLERATED

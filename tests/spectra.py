@@ -1,11 +1,11 @@
-"""Synthetic mocks of angular spectra, for the tests and the benchmarks."""
+"""Synthetic mocks of angular spectra and of histograms, for the tests and the benchmarks."""
 
 from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import fft, ndimage, stats
 
-from cobaya_shrinkage import AngularBins
+from cobaya_shrinkage import AngularBins, Bins
 
 
 def lognormal_maps(n, seed=0, fields=4, bands=12, side=128):
@@ -73,3 +73,22 @@ def three_by_two(n, seed=0, lenses=5, sources=5, bands=25):
     names = np.array([f"g{i}" for i in range(lenses)] + [f"s{j}" for j in range(sources)])
     bins = AngularBins(np.tile(ell, len(a)), names[a].repeat(len(ell)), names[b].repeat(len(ell)))
     return mocks, bins, truth
+
+
+def histograms(n, d=20, cut=1, draws=5000, seed=0):
+    """Return normalised histograms of a Gaussian, less their last `cut` bins.
+
+    With them come their bins, their covariance, and the derivatives by the centre and the width.
+    """
+    edges = np.linspace(-2.6, 2.6, d + cut + 1)
+
+    def shares(centre, width):
+        mass = np.diff(stats.norm.cdf(edges, centre, width))
+        return mass / mass.sum()
+
+    mean = shares(0, 1)
+    mocks = np.random.default_rng([seed, 3]).multinomial(draws, mean, n) / draws
+    truth = (np.diag(mean) - np.outer(mean, mean)) / draws
+    steps = [shares(0.01, 1) - shares(-0.01, 1), shares(0, 1.01) - shares(0, 0.99)]
+    bins = Bins((edges[:d] + edges[1 : d + 1]) / 2)
+    return mocks[:, :d], bins, truth[:d, :d], np.array(steps)[:, :d] / 0.02

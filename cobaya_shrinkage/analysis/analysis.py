@@ -9,6 +9,7 @@ import numpy as np
 
 from cobaya_shrinkage.estimators.build import build, checked_target, prepare
 from cobaya_shrinkage.estimators.contract import Request
+from cobaya_shrinkage.estimators.empirical_bayes import check_directions
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.sample import pseudo_mocks
@@ -234,4 +235,6 @@ def analyse(
             f"{len(request.mocks)} mocks: seeded pseudo-mocks with their covariance."
         )
     fit = finished or build(name, request, method.standardize).scaled(method.covariance_scale)
+    if finished is None:
+        check_directions(fit.diagnostics, method.allow)
     return Analysis(measurement, method, fit, request, tuple(notes), (*found, *fit.warnings))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from cobaya_shrinkage.estimators import intake
 from cobaya_shrinkage.estimators.contract import Request, Result
+from cobaya_shrinkage.estimators.empirical_bayes import check_directions
 from cobaya_shrinkage.estimators.guard import (
     guard,
     guard_overlap,
@@ -65,6 +66,7 @@ def prepare(
     guarded: Collection[str] = ("mocks", "approximate_mocks"),
     data: Array | None = None,
     places: IntArray | None = None,
+    models: ArrayLike | None = None,
 ) -> tuple[Request, list[str]]:
     """Return the request that an estimator can take, and the warnings on it.
 
@@ -81,14 +83,16 @@ def prepare(
         The measurement, which only the guard sees.
     places : ndarray of shape (d,), optional
         The columns' places in the whole vector, for a `mask` that the guard suggests.
+    models : array_like, optional
+        Model vectors, whose differences join the directions.
     """
     bins, allow, name = given.bins, method.allow, method.estimator or DEFAULT_ESTIMATOR
     rows = intake.checked_mocks(given.mocks, bins, ids)
     mocks, d = as_mocks(rows, method), rows.shape[1]
     target = checked_target(name, given.target, given.approximate, d)
-    directions, fiducial = (
-        None if value is None else intake.finite_rows(key, value, d)
-        for key, value in (("directions", given.directions), ("fiducial", given.fiducial))
+    directions = intake.directions_of(given.directions, models, len(mocks), d)
+    fiducial = (
+        None if given.fiducial is None else intake.finite_rows("fiducial", given.fiducial, d)[0]
     )
     found = [_ANALYTICAL_WARNING] if method.target == "analytical" else []
     if "mocks" in guarded:
@@ -110,7 +114,6 @@ def prepare(
         if "mocks" in guarded:
             guard_overlap(mocks, approximate, allow)
     checked = replace(given, mocks=mocks, target=target, seed=method.seed, approximate=approximate)
-    fiducial = None if fiducial is None else fiducial[0]
     return replace(checked, directions=directions, fiducial=fiducial), found
 
 
@@ -176,6 +179,7 @@ def estimate(
     target: str | ArrayLike | None = None,
     standardize: bool | None = None,
     directions: ArrayLike | None = None,
+    models: ArrayLike | None = None,
     fiducial: ArrayLike | None = None,
     approximate_mocks: ArrayLike | None = None,
     resampling: str | None = None,
@@ -204,7 +208,10 @@ def estimate(
         Whether to work on unit-variance columns. By default only "qis" does; "sample" and
         "empirical_bayes" do not depend on units.
     directions : array_like of shape (p, d), optional
-        The model's derivatives, along which `empirical_bayes` checks its error bars.
+        The model's derivatives, along which `empirical_bayes` checks its error bars. Without
+        them or `models`, it stops where those could be far too small.
+    models : array_like of shape (two or more, d), optional
+        The model at a few values of its parameters. Their differences serve as `directions`.
     fiducial : array_like of shape (d,), optional
         The model in the "analytical" target. By default, the mocks' mean.
     approximate_mocks : array_like of shape (N, d), optional
@@ -215,7 +222,7 @@ def estimate(
     n_regions : int, optional
         The number of regions behind a bootstrap.
     allow : collection of str
-        The checks on the mocks to skip: "outliers", "dependent_mocks".
+        The stops to lift: "outliers", "dependent_mocks", "unknown_directions".
     seed : int
         The seed of any random choice. NumPy's global state is never used.
     split, draws : int
@@ -243,8 +250,9 @@ def estimate(
     options: dict[str, Any] = {"allow": allow, "resampling": resampling, "n_regions": n_regions}
     method = Method(name, named, standardize, seed=seed, **options)
     given: Any = mocks, bins, target, directions, fiducial, seed, split, draws, approximate_mocks
-    request, found = prepare(Request(*given), method)
+    request, found = prepare(Request(*given), method, models=models)
     fit = build(name, request, method.standardize, {"method": asdict(method)})
+    check_directions(fit.diagnostics, method.allow)
     for message in (*found, *fit.warnings):
         warnings.warn(message, stacklevel=2)
     return fit

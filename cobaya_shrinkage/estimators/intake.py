@@ -9,6 +9,9 @@ from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import limits, memory
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
+# Each model adds a direction, and thins out what the mocks say of the others.
+_FEW_MODELS = 20
+
 
 def column_name(column: int, bins: Bins | None) -> str:
     """Name a column for a message."""
@@ -41,6 +44,27 @@ def finite_rows(name: str, values: ArrayLike, n_bins: int) -> Array:
     if not np.isfinite(rows).all():
         raise ValueError(f"`{name}` holds a NaN or an infinity.")
     return rows
+
+
+def directions_of(derivatives: Any, models: Any, n_mocks: int, n_bins: int) -> Array | None:
+    """Return the directions that the parameters move the model along, as rows, if any are given."""
+    rows = [] if derivatives is None else [finite_rows("directions", derivatives, n_bins)]
+    if models is not None:
+        vectors = finite_rows("models", models, n_bins)
+        if len(vectors) > (most := max(n_mocks, _FEW_MODELS)):
+            raise ValueError(
+                f"`models` holds {len(vectors)} vectors, but {n_mocks} mocks can calibrate the "
+                f"differences of {most} at most. Give the model at one point, and at a step from "
+                "it in each parameter."
+            )
+        rows.append(vectors[1:] - vectors[0])
+        if not rows[-1].any():
+            raise ValueError(
+                "`models` must hold two or more vectors that differ after the cuts: their "
+                "differences are the directions. Give the model at one point, and at a step from "
+                "it in each parameter."
+            )
+    return np.vstack(rows) if rows else None
 
 
 def checked_mocks(values: Any, bins: Bins | None, mock_ids: IntArray | None = None) -> Array:

@@ -12,8 +12,8 @@ from cobaya_shrinkage.estimators.targets import TARGETS
 from cobaya_shrinkage.forms.family import FORMS
 from cobaya_shrinkage.support import validation
 
-# The stops that the option `allow` lifts: the guard's, and those of a run with a model.
-GUARD_STOPS = ("outliers", "dependent_mocks", "mock_mean")
+# The stops that the option `allow` lifts: the estimate's, and those of a run with a model.
+GUARD_STOPS = ("outliers", "dependent_mocks", "mock_mean", "unknown_directions")
 STOPS = (*GUARD_STOPS, "misfit", "repeated_data")
 
 

@@ -95,7 +95,7 @@ class AngularCovariance(Physical):
     a fitted correlation coefficient, and a missing auto-spectrum is a fitted power law.
     """
 
-    name = "angular"
+    name, shaping = "angular", ("responses", "rise")
 
     def __init__(self, bins: AngularBins, mean: Array, sigma: Array) -> None:
         labels = np.stack([bins.first.astype(str), bins.second.astype(str)])

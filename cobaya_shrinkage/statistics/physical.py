@@ -42,11 +42,14 @@ class Physical(ABC):
         From each number's name to its prior width around zero; an array for several numbers.
     rank : ndarray, shape (d,)
         Orders the columns so that those which correlate most stand close together.
+    shaping : tuple of str
+        The numbers that set the shapes of the coherent fluctuations, and nothing else.
     """
 
     name: str
     priors: Mapping[str, Any]
     rank: NDArray[Any]
+    shaping: tuple[str, ...] = ()
 
     @abstractmethod
     def covariance(self, values: Values, columns: IntArray) -> Array:

@@ -45,6 +45,8 @@ class PhysicalFit:
         The factor on the model's covariance.
     n_fitted : float
         How many of the numbers the mocks decided, and not their priors.
+    n_shaping : float
+        How many of those shape the coherent fluctuations.
     cost : float
         Minus the log posterior there, less a constant that all models of these mocks share.
     """
@@ -53,6 +55,7 @@ class PhysicalFit:
     values: Values
     amplitude: float
     n_fitted: float
+    n_shaping: float
     cost: float
 
     @cached_property
@@ -179,9 +182,11 @@ def fit_physical(model: Physical, mocks: Array, n_fitted: float = 1.0) -> Physic
             point, amplitude = point + step, posterior.amplitude
             if promise < _TOLERANCE or gain < _TOLERANCE:
                 break
-    # The coherent size is left out of the count: whoever uses it fits it again.
-    decided = np.sum(spread * fisher, axis=1)[:-1].sum()
-    return PhysicalFit(model, posterior.values(point), amplitude, n_fitted + decided, cost)
+    decided = np.split(np.sum(spread * fisher, axis=1), posterior.ends[:-1])
+    # The coherent size, which is last, is left out of the count: whoever uses it fits it again.
+    counts = dict(zip(model.priors, map(np.sum, decided), strict=False))
+    n_fitted, n_shaping = n_fitted + sum(counts.values()), sum(counts[k] for k in model.shaping)
+    return PhysicalFit(model, posterior.values(point), amplitude, n_fitted, n_shaping, cost)
 
 
 def fit_with_units(model: Callable[[Array], Physical], guess: Array, mocks: Array) -> PhysicalFit:

@@ -24,6 +24,8 @@ KINDS = {
     "generic": Bins(K, ELL),
     "none": None,
 }
+# For tests of the matrix itself, where no parameter is fitted.
+ANYWAY = {"allow": "unknown_directions"}
 
 
 def draw(n, covariance=TRUTH, mean=MEAN, seed=0):
@@ -85,7 +87,9 @@ def test_the_order_of_the_columns_does_not_matter(bins):
 @pytest.mark.parametrize("kind", KINDS)
 def test_six_mocks_beat_the_linear_shrinkage_of_six(kind):
     sets = [draw(6, seed=seed) for seed in range(5)]
-    ours = [distance(estimate(mocks, bins=KINDS[kind]).covariance, TRUTH) for mocks in sets]
+    ours = [
+        distance(estimate(mocks, bins=KINDS[kind], **ANYWAY).covariance, TRUTH) for mocks in sets
+    ]
     theirs = [distance(estimate(mocks, "covariance_shrinkage").covariance, TRUTH) for mocks in sets]
     assert np.median(ours) < np.median(theirs) / 2
 
@@ -165,7 +169,9 @@ def test_the_error_along_a_direction_that_no_target_knows_is_mended():
     def claimed_over_true(directions):
         ratios = []
         for seed in range(8):
-            fit = estimate(draw(40, truth, 0, seed), bins=Bins(range(40)), directions=directions)
+            fit = estimate(
+                draw(40, truth, 0, seed), bins=Bins(range(40)), directions=directions, **ANYWAY
+            )
             weights = fit.precision @ direction
             ratios.append(weights @ direction / (weights @ truth @ weights))
         return np.mean(ratios)
@@ -180,7 +186,7 @@ def test_one_strong_mode_is_learned(bins):
     truth = np.eye(30) + 100 * np.outer(vector, vector) / (vector @ vector)
     mocks = draw(100, truth, 0)
     rival = distance(estimate(mocks, "qis").covariance, truth)
-    assert distance(estimate(mocks, bins=bins).covariance, truth) < rival / 2
+    assert distance(estimate(mocks, bins=bins, **ANYWAY).covariance, truth) < rival / 2
 
 
 def test_a_failed_search_is_a_stated_fall_back_or_an_error(monkeypatch):

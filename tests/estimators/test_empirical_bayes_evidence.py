@@ -98,14 +98,16 @@ def test_the_contrasts_carry_the_sample_covariance():
 
 
 def test_a_calibration_is_applied_as_far_as_it_is_significant():
-    signs = np.tile([[1, -1, 1, -1], [1, 1, -1, -1]], 6)
-    errors = signs * np.sqrt([[1.3], [9.0]])
-    within_noise, clear = shrunk_covariance(errors, np.full(2, 0.12), 2).diagonal()
-    assert 1 < within_noise < 1.1
-    assert 7 < clear < 9
-    assert shrunk_covariance(np.tile(errors, 200), np.full(2, 0.12), 2)[0, 0] == pytest.approx(
-        1.3, rel=0.01
-    )
+    signs = np.tile([[1, -1]], 12)
+    assert 1 < shrunk_covariance(signs * 1.3**0.5, 0.12) < 1.1
+    assert 7 < shrunk_covariance(signs * 3.0, 0.12) < 9
+    many = np.tile([[1, -1, 1, -1], [1, 1, -1, -1]], 1200) * np.sqrt([[1.3], [9.0]])
+    np.testing.assert_allclose(shrunk_covariance(many, 0.12), np.diag([1.3, 9]), 0.01, 1e-12)
+
+
+def test_fewer_errors_than_directions_leave_no_variance_near_zero():
+    errors = np.random.default_rng(0).normal(size=(12, 8))
+    assert np.linalg.eigvalsh(shrunk_covariance(errors, 1.0))[0] > 0.7
 
 
 def test_the_search_gets_there_from_afar_with_many_mocks_and_bins():

@@ -8,7 +8,7 @@ from scores import amplitude_and_slope, covered, median_root, sets_of, squared_t
 from cobaya_shrinkage import estimate
 from cobaya_shrinkage.estimators.sample import pseudo_mocks
 
-UNGUARDED = {"allow": ["outliers", "dependent_mocks"]}
+UNGUARDED = {"allow": ["outliers", "dependent_mocks", "unknown_directions"]}
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from cobaya_shrinkage import Bins, JointBins, MultipoleBins, estimate
 X = np.linspace(0.02, 0.2, 15)
 ROOT = np.random.default_rng(0).normal(size=(30, 45))
 UNSTRUCTURED, BINS = ROOT @ ROOT.T, Bins(np.tile(X, 2), np.repeat(["a", "b"], 15))
+# For tests of the matrix itself, where no parameter is fitted.
+ANYWAY = {"allow": "unknown_directions"}
 
 
 def draw(n, covariance, seed=0, mean=0):
@@ -38,14 +40,15 @@ def test_two_blocks_that_are_nearly_one_measurement(bins, correlation):
 def test_a_strong_coherent_mode_along_the_mean_is_found():
     mean = 1 + np.sin(40 * X) / 5
     truth = np.diag((mean / X / 1000) ** 2) + np.outer(mean, mean) / 30**2
-    fits = [estimate(draw(24, truth, seed, mean), bins=Bins(X)) for seed in range(5)]
+    fits = [estimate(draw(24, truth, seed, mean), bins=Bins(X), **ANYWAY) for seed in range(5)]
     assert np.median([loss(fit, truth) for fit in fits]) < 1.1
 
 
 def test_approximate_mocks_give_the_structure_and_the_accurate_ones_the_size():
     mocks, scale = draw(24, UNSTRUCTURED), np.sqrt(2 * np.tile(np.linspace(0.7, 1.3, 15), 2))
-    fit = estimate(mocks, bins=BINS, approximate_mocks=draw(1000, UNSTRUCTURED, 1) * scale)
-    assert loss(fit, UNSTRUCTURED) < 0.55 * loss(estimate(mocks, bins=BINS), UNSTRUCTURED)
+    second = draw(1000, UNSTRUCTURED, 1) * scale
+    fit = estimate(mocks, bins=BINS, approximate_mocks=second, **ANYWAY)
+    assert loss(fit, UNSTRUCTURED) < 0.55 * loss(estimate(mocks, bins=BINS, **ANYWAY), UNSTRUCTURED)
     stated = float(fit.summary.split("approximate mocks are ")[1].split()[0])
     assert stated == pytest.approx(2, rel=0.15)
 
@@ -72,8 +75,8 @@ def test_an_analytic_target_serves_the_approximate_mocks():
     mode = ROOT[:, :10].sum(axis=1)
     truth = UNSTRUCTURED + np.outer(mode, mode) / 2
     mocks, second = draw(8, truth), draw(100, truth, 1)
-    both = estimate(mocks, approximate_mocks=second, target=UNSTRUCTURED)
-    assert loss(both, truth) < loss(estimate(mocks, approximate_mocks=second), truth)
+    both = estimate(mocks, approximate_mocks=second, target=UNSTRUCTURED, **ANYWAY)
+    assert loss(both, truth) < loss(estimate(mocks, approximate_mocks=second, **ANYWAY), truth)
     assert not both.warnings
 
 

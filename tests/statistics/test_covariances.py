@@ -22,6 +22,8 @@ from cobaya_shrinkage.statistics import bispectrum, correlation, physical, power
 K = np.tile(np.arange(0.025, 0.16, 0.01), 2)
 S = np.tile(np.arange(35.0, 140, 10), 2)
 PK, XI = MultipoleBins(K, np.repeat([0, 2], 14)), CorrelationBins(S, np.repeat([0, 2], 11))
+# For tests of the matrix itself, where no parameter is fitted.
+ANYWAY = {"allow": "unknown_directions"}
 
 
 def at_centre(model, **values):
@@ -118,7 +120,7 @@ def test_the_correlation_target_beats_the_generic_one_in_any_usual_unit():
     mocks, truth = mocks[:, 28:], truth[28:, 28:]
     fit = estimate(mocks, bins=XI)
     assert loss(fit.covariance, truth) < min(
-        1.0, loss(estimate(mocks, bins=Bins(S, XI.ell)).covariance, truth)
+        1.0, loss(estimate(mocks, bins=Bins(S, XI.ell), **ANYWAY).covariance, truth)
     )
     scaled = estimate(mocks * 7 * S**2, bins=XI).covariance / np.outer(S, S) ** 2 / 49
     assert loss(scaled, fit.covariance) < 1e-4
@@ -181,9 +183,9 @@ def test_the_papers_estimators_can_shrink_to_a_physical_target(spectra):
 def test_a_wrong_statistic_costs_little():
     mocks, truth = one_field(24)
     mocks, truth, pair = mocks[:, 28:], truth[28:, 28:], np.where(XI.ell, "b", "a")
-    generic = loss(estimate(mocks, bins=Bins(S, XI.ell)).covariance, truth)
+    generic = loss(estimate(mocks, bins=Bins(S, XI.ell), **ANYWAY).covariance, truth)
     for wrong in (MultipoleBins(S, XI.ell), AngularBins(S, pair, pair)):
-        assert loss(estimate(mocks, bins=wrong).covariance, truth) < 1.1 * generic
+        assert loss(estimate(mocks, bins=wrong, **ANYWAY).covariance, truth) < 1.1 * generic
 
 
 ODD = {

@@ -16,6 +16,7 @@ from cobaya_shrinkage.estimators.empirical_bayes.candidates import (
 )
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
 from cobaya_shrinkage.estimators.empirical_bayes.target_family import Family
+from cobaya_shrinkage.estimators.empirical_bayes.unknown_directions import understatement
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.linalg import cholesky
@@ -33,11 +34,14 @@ class Approximate:
         The loss that this estimate expects against their own true covariance.
     user_share : float
         How much of the estimate comes from the user's target.
+    understated : float
+        Its `understatement`.
     """
 
     covariance: Array
     loss: float
     user_share: float
+    understated: float
 
     @classmethod
     def of(
@@ -62,7 +66,7 @@ class Approximate:
         if key not in kept:
             scatter = Scatter.of(mocks, bins)
             mean = average(list(candidate_families(scatter, target, [])), scatter, None, [])
-            kept[key] = cls(mean.covariance, mean.loss, mean.share("user"))
+            kept[key] = cls(mean.covariance, mean.loss, mean.share("user"), understatement(mean))
         return kept[key]
 
     def families(self, scatter: Scatter) -> Iterator[Family]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from cobaya_shrinkage.estimators.empirical_bayes.calibration import (
     FOLDS,
@@ -22,6 +22,8 @@ from cobaya_shrinkage.support.progress import progress
 
 # A family with less weight than this is left out.
 _NEGLIGIBLE = 1e-3
+# A widening by less than this share of the mocks' excess is not worth its cost.
+_SLIGHT = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,22 @@ class Average:
     def covariance(self) -> Array:
         """The mean covariance, for the user's own columns."""
         return np.asarray(sum(weight * part.covariance() for weight, part in self.parts))
+
+    def cautious(self, mocks: Array) -> Array:
+        """Return the covariance, widened in the directions in which (n, d) `mocks` scatter more.
+
+        Shrinkage keeps a share of the target's error in every direction, which no average shows.
+        So where the mocks can measure every direction, the estimate takes a share of their excess.
+        A κ far above m only says that they found no error, and the share is slight. As m nears κ
+        it becomes 1 − d/m, and the estimate is hardly anywhere below the sample covariance.
+        """
+        m, d = len(mocks) - 1, mocks.shape[1]
+        share = min(2 * (m / self.kappa) ** 2, 1) * (1 - d / m)
+        if share < _SLIGHT:
+            return self.covariance
+        ratios, vectors = linalg.eigh(np.atleast_2d(np.cov(mocks.T)), self.covariance)
+        excess = self.covariance @ vectors * np.sqrt(share * np.maximum(ratios - 1, 0))
+        return self.covariance + excess @ excess.T
 
     @property
     def kappa(self) -> float:

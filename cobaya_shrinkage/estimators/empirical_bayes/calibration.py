@@ -7,8 +7,10 @@ held-out mocks measure the true scatter: over all directions, and of the best fi
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
+from scipy import linalg, special
 
 from cobaya_shrinkage.estimators.empirical_bayes.directions import Directions
 from cobaya_shrinkage.estimators.empirical_bayes.evidence import Evidence
@@ -26,12 +28,17 @@ FOLDS = 6
 # The prior scatter of a direction's log variance around a target that fits well, and the share of
 # the fit's expected squared loss that is added to it in quadrature.
 DIRECTION_DOUBT, LOSS_DOUBT = 0.1, 0.3
+# The most that this scatter can be, and the part of it that all of a model's directions share.
+_MOST_DOUBT, _SHARED = 1.0, 0.4
+# Below this ratio of its variance to that of independent bins, no mode dominates a direction.
+_DOMINATED = 1.05
 # The power of the expected misfit that widens all errors: too tight does more harm than too wide.
 MARGIN = 0.25
 # A direction is dropped if less than this share of its length is new.
 _DEGENERATE = 1e-4
-# From this many mocks, a fit hardly moves when a fold is left out, and is not made again.
-_MANY = 90
+# From this many mocks, a fit hardly moves when a fold is left out, and is not made again. With over
+# this many fitted numbers a mock it still matters along its modes, and a few steps forget the fold.
+_MANY, _RICH, _FEW_STEPS = 90, 0.1, 2
 # A family whose evidence is this far behind another's would get a weight below 10⁻⁵.
 _HOPELESS = 12.0
 
@@ -46,31 +53,87 @@ class Calibrated:
     score : float
         The log density of the held-out mocks, at their own best scale, less a constant that all
         families share, and with the family's prior odds.
-    scale : float
-        The factor on the whole covariance.
+    held_out_scale : float
+        The held-out χ²/d.
     directions : ndarray, shape (d, p)
         Whitened by the family's root, and orthonormal under the fit's precision.
-    stretch : ndarray, shape (p, p)
-        The further factor on the covariance of the best fit along them.
-    loss : float
-        The loss that the fit expects of itself, against the true covariance.
+    n_joint : int
+        How many of the first of them are fitted together.
+    errors : ndarray, shape (p, m)
+        The held-out mocks' best fits along them.
     """
 
     fit: FittedTarget
     score: float
-    scale: float
+    held_out_scale: float
     directions: Array
-    stretch: Array
-    loss: float
+    n_joint: int
+    errors: Array
 
     @property
     def family(self) -> Family:
         """The family that was fitted."""
         return self.fit.evidence.family
 
+    @property
+    def misfit(self) -> float:
+        """The posterior's own estimate of the relative variance of C in one direction."""
+        d, m = self.fit.evidence.contrasts.shape
+        return (d + 1) / (self.fit.kappa + m + d + 1)
+
+    @property
+    def scale(self) -> float:
+        """The factor on the whole covariance."""
+        return self.held_out_scale * (1 - self.misfit) ** -MARGIN
+
+    @property
+    def loss(self) -> float:
+        """The loss that the fit expects of itself, against the true covariance."""
+        d, m = self.fit.evidence.contrasts.shape
+        return np.sqrt(d * self.misfit + 2 * (self.family.n_fitted + self.fit.n_fitted) / m)
+
+    def _doubt(self, among: int) -> float:
+        """Return the prior scatter of a log variance, for one of this many directions."""
+        # What a target gets wrong gathers in the few smoothest directions, which share it.
+        shared = (LOSS_DOUBT * self.loss**2) ** 2 * 2 / max(among, 2)
+        return (1 / (DIRECTION_DOUBT**2 + self.misfit + shared) + _MOST_DOUBT**-2) ** -0.5
+
+    @cached_property
+    def stretch(self) -> Array:
+        """The (p, p) further factor on the covariance of the best fit along the directions."""
+        fit, errors, joint = self.fit, self.errors, self.n_joint
+        m = fit.evidence.m
+        if m >= _MANY and fit.n_fitted > _RICH * m and not self.family.n_known:
+            refit = partial(fit_family, self.family, start=fit, steps=_FEW_STEPS)
+            errors = _held_out(fit, self.directions, refit)[0]
+        errors = errors / np.sqrt(self.held_out_scale)
+        others = [shrunk_covariance(row[None], self._doubt(len(errors))) for row in errors[joint:]]
+        first = self._along_modes(errors[:joint])
+        rest = shrunk_covariance(np.linalg.solve(first, errors[:joint]), self._doubt(joint))
+        return linalg.block_diag(first @ rest @ first, *others)
+
+    def _along_modes(self, errors: Array) -> Array:
+        """Return the (p, p) factor on σ of the combination that coherent modes dominate most.
+
+        The estimate's error gathers there. It is singled out beforehand, so all m errors measure
+        it, and it is doubted as far as the modes dominate it.
+        """
+        p, m = errors.shape
+        plain = self.directions[:, :p] * np.exp(-self.fit.fields.scale)[:, None]
+        strengths, axes = np.linalg.eigh(plain.T @ plain)
+        if p == 1 or strengths[-1] < _DOMINATED:
+            return np.eye(p)
+        axis, doubt = axes[:, -1], self._doubt(p) * (1 - 1 / strengths[-1])
+        log_variance = np.dot(*_posterior(np.mean((axis @ errors) ** 2), m, doubt, 0.0))
+        return np.eye(p) + np.expm1(log_variance / 2) * np.outer(axis, axis)
+
     def covariance(self) -> Array:
         """Return the calibrated mean covariance, for the user's own columns."""
-        factor = colour(self.family.root, self.fit.root())
+        # A mode whose shape has q fitted numbers scatters 1 + q/m times more than it seems to. The
+        # folds cannot show that for theory's shapes, which they do not fit again.
+        modes = (self.family.shapes * np.exp(self.fit.fields.amplitude))[:, : self.family.n_known]
+        modes *= np.sqrt(self.family.n_shaping / self.fit.evidence.m)
+        factor = colour(self.family.root, np.hstack([self.fit.root(), modes]))
         directions = colour(self.family.root, self.directions)
         covariance = factor @ factor.T
         covariance += directions @ (self.stretch - np.eye(len(self.stretch))) @ directions.T
@@ -90,28 +153,53 @@ def _independent(white: Array) -> list[int]:
     return kept
 
 
-def shrunk_covariance(errors: Array, doubt: Array, n_joint: int) -> Array:
+def _posterior(measured: Array, count: float, doubt: float, centre: float) -> tuple[Array, Array]:
+    """Return grids of ln σ² and their weights, for variances `measured` on `count` errors each.
+
+    The prior is a Student t of scale `doubt`, whose tails let a clear failure be mended in full.
+    """
+    seen = np.log(measured)
+    logs = np.linspace(np.minimum(seen, centre) - 3, np.maximum(seen, centre) + 3, 401)
+    cost = count / 2 * (logs + np.exp(seen - logs)) + student_cost((logs - centre) / doubt)
+    return logs, special.softmax(-cost, axis=0)
+
+
+def shrunk_covariance(errors: Array, doubt: float) -> Array:
     """Return the covariance of (p, m) errors, shrunk to the identity where they allow it.
 
-    Each σ is its posterior mean, under a Student-t prior of scale `doubt` on ln σ², whose
-    tails let a clear failure be mended in full. The first `n_joint` rows keep a share of their
-    correlations.
+    Only its eigenvalues are changed, so a rotation of the errors just rotates it. They scatter as
+    variances of 2m/(p + 1) errors would, about a level that all mp errors measure. Each σ is its
+    posterior mean.
     """
-    m = errors.shape[1]
-    measured = errors @ errors.T / m
-    variances = measured.diagonal()
-    centre = np.log(variances)
-    logs = np.linspace(np.minimum(centre, 0) - 3, np.maximum(centre, 0) + 3, 401)
-    log_posterior = -m / 2 * (logs + variances * np.exp(-logs))
-    log_posterior -= student_cost(logs / doubt)
-    weights = np.exp(log_posterior - log_posterior.max(axis=0))
-    sigma = np.average(np.exp(logs / 2), weights=weights, axis=0)
-    correlation = np.eye(len(sigma))
-    joint = np.s_[:n_joint, :n_joint]
-    share = 1 / (1 + max(n_joint, 2) / (m * doubt[0] ** 2))
-    correlation[joint] *= 1 - share
-    correlation[joint] += share * (measured / np.sqrt(np.outer(variances, variances)))[joint]
-    return correlation * np.outer(sigma, sigma)
+    p, m = errors.shape
+    values, vectors = np.linalg.eigh(errors @ errors.T / m)
+    level = np.dot(*_posterior(values.mean(), m * p, _SHARED * doubt, 0.0)) if p > 1 else 0.0
+    # As p nears m the smallest fall to zero whatever the truth, so they are not believed.
+    values = np.maximum(values, min((p - 1) / m, 1) * np.exp(min(level, 0)))
+    logs, weights = _posterior(values, 2 * m / (p + 1), doubt, level)
+    return vectors * np.sum(weights * np.exp(logs / 2), axis=0) ** 2 @ vectors.T
+
+
+def _held_out(
+    fit: FittedTarget, directions: Array, refit: Callable[[Array], FittedTarget]
+) -> tuple[Array, float, float]:
+    """Test each fold of the mocks on a `refit` to the others.
+
+    Returns the (p, m) errors of their best fits along the (d, p) `directions`, and their sums of
+    χ² and of ln|C|/2.
+    """
+    contrasts, p = fit.evidence.contrasts, directions.shape[1]
+    fold = np.arange(fit.evidence.m) % FOLDS
+    errors, chi_squared, log_volumes = np.empty((p, fold.size)), 0.0, 0.0
+    for held_out in fold == np.unique(fold)[:, None]:
+        trained = refit(contrasts[:, ~held_out])
+        white, log_volume = trained.whiten(np.column_stack([directions, contrasts[:, held_out]]))
+        along, residuals = np.hsplit(white, [p])
+        # In units of the whole fit's errors: a fold's own are noisy, which would inflate the pulls.
+        errors[:, held_out] = np.linalg.solve(along.T @ along, along.T @ residuals)
+        chi_squared += np.sum(residuals**2)
+        log_volumes += log_volume * held_out.sum()
+    return errors, chi_squared, log_volumes
 
 
 def calibrate(
@@ -154,35 +242,16 @@ def calibrate(
     kept = _independent(white)
     directions = directions[:, kept] @ np.linalg.inv(np.linalg.qr(white[:, kept], mode="r"))
 
-    # Each number that was fitted to a held-out mock too flatters ln L by 1/m, and χ² by 2/m.
-    seen = (family.n_fitted + (fit.n_fitted if m >= _MANY else 0)) / m
-    fold = np.arange(m) % FOLDS
-    errors = np.empty((len(kept), m))
-    chi_squared, log_volumes = 2 * seen * m, m * log_determinant(family.root)
-    for held_out in fold == np.unique(fold)[:, None]:
-        if m < _MANY:
-            trained = fit_family(family, contrasts[:, ~held_out], fit)
-        else:
-            trained = replace(fit, evidence=Evidence(family, contrasts[:, ~held_out]))
-        white, log_volume = trained.whiten(np.column_stack([directions, contrasts[:, held_out]]))
-        along, residuals = np.hsplit(white, [len(kept)])
-        # In units of the whole fit's errors: a fold's own are noisy, which would inflate the pulls.
-        errors[:, held_out] = np.linalg.solve(along.T @ along, along.T @ residuals)
-        chi_squared += np.sum(residuals**2)
-        log_volumes += log_volume * held_out.sum()
+    def refit(subset: Array) -> FittedTarget:
         tick()
-    scale = chi_squared / (m * d)
-    score = family.log_odds - log_volumes - m * d / 2 * np.log(scale)
+        if m < _MANY:
+            return fit_family(family, subset, fit)
+        return replace(fit, evidence=Evidence(family, subset))
 
-    # The posterior's own estimate of the relative variance of the covariance in one direction.
-    misfit = (d + 1) / (fit.kappa + m + d + 1)
-    margin = (1 - misfit) ** -MARGIN
-    loss = np.sqrt(d * misfit + 2 * (family.n_fitted + fit.n_fitted) / m)
-    # What a target gets wrong gathers in the few smoothest directions, and is shared among them.
+    errors, chi_squared, log_volumes = _held_out(fit, directions, refit)
+    # Each number that was fitted to a held-out mock too flatters ln L by 1/m, and χ² by 2/m.
+    scale = (chi_squared + 2 * (family.n_fitted + (fit.n_fitted if m >= _MANY else 0))) / (m * d)
+    log_volumes += m * log_determinant(family.root)
+    score = family.log_odds - log_volumes - m * d / 2 * np.log(scale)
     n_joint = sum(index < wanted.n_joint for index in kept)
-    among = np.where(np.arange(len(kept)) < n_joint, n_joint, len(kept))
-    doubt = np.sqrt(
-        DIRECTION_DOUBT**2 + misfit + (LOSS_DOUBT * loss**2) ** 2 * 2 / np.maximum(among, 2)
-    )
-    stretch = shrunk_covariance(errors / np.sqrt(scale), doubt, n_joint)
-    return Calibrated(fit, score, scale * margin, directions, stretch, loss)
+    return Calibrated(fit, score, scale, directions, n_joint, errors)

@@ -13,6 +13,7 @@ from cobaya_shrinkage.estimators.empirical_bayes.coherent import (
     smooth_factors,
     smooth_shapes,
 )
+from cobaya_shrinkage.estimators.empirical_bayes.constraints import unconstrained
 from cobaya_shrinkage.estimators.empirical_bayes.effects import (
     Widths,
     adjustments,
@@ -85,7 +86,8 @@ def physical_family(scatter: Scatter) -> Family:
             common = np.r_[shapes[:, 0], own / np.linalg.norm(own) * np.linalg.norm(shapes[:, 0])]
             parts += given_shapes(common[:, None] / 2, [True], 0.7, 0.5)
     # Its amplitude is fitted again, and counted there.
-    return Family(fit.model.name, scatter, root, parts, kappa, PHYSICAL_ODDS, fit.n_fitted - 1)
+    counts = fit.n_fitted - 1, shapes.shape[1], fit.n_shaping
+    return Family(fit.model.name, scatter, root, parts, kappa, PHYSICAL_ODDS, *counts)
 
 
 def given_families(
@@ -142,7 +144,7 @@ def _built_in(scatter: Scatter, target: str | Array | None, notes: list[str]) ->
                 return
         except NoTargetError as error:
             notes.append(f"The physical target does not apply: {error}.")
-    yield from empirical_families(scatter)
+    yield from empirical_families(unconstrained(scatter))
 
 
 def candidate_families(

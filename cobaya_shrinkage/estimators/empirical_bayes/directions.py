@@ -32,7 +32,8 @@ class Directions:
         """Return the (p, d) derivatives of a `model`, or else those that most models have.
 
         Those are the amplitude, its slope in each block's x, and the amplitudes of a few segments.
-        Where the mocks have no mean, an offset in units of σ stands in for it.
+        Where the mocks have no mean, an offset in units of σ stands in for it. Guesses are
+        no parameters, so each is calibrated on its own, which adds less noise.
         """
         segments, x = scatter.segments, scatter.segments.x.copy()
         signal = np.where(scatter.signal == 0, scatter.level, scatter.signal)[:, None]
@@ -45,4 +46,4 @@ class Directions:
         guesses = [signal, signal * x[:, None]]
         if len(segments.members) <= _MOST_SEGMENTS:
             guesses.append(segments.split(signal).toarray())
-        return cls(scatter.transform.T @ np.hstack(guesses), 2)
+        return cls(scatter.transform.T @ np.hstack(guesses), 1)

@@ -7,18 +7,18 @@ from cobaya_shrinkage.estimators.empirical_bayes.approximate import Approximate,
 from cobaya_shrinkage.estimators.empirical_bayes.averaging import Average, average
 from cobaya_shrinkage.estimators.empirical_bayes.candidates import candidate_families
 from cobaya_shrinkage.estimators.empirical_bayes.scatter import Scatter
+from cobaya_shrinkage.estimators.empirical_bayes.unknown_directions import TOLERATED, understatement
 from cobaya_shrinkage.estimators.sample import sample_covariance
+from cobaya_shrinkage.estimators.worth import worth_of
 from cobaya_shrinkage.support.linalg import cholesky
 
 # On real mocks, the true loss² over the one that the fit expects is in here nine times in ten.
 _LOSS_RANGE = (0.34, 3.0)
 
 
-def equivalent_n_mocks(mean: Average, n: int, d: int) -> list[float]:
+def equivalent_n_mocks(mean: Average, d: int) -> list[float]:
     """Return a 90% range for the number of mocks at which the sample covariance is as accurate."""
-    return [
-        float(f"{d + d * (d + 1) / (factor * mean.loss**2):.2g}") for factor in _LOSS_RANGE[::-1]
-    ]
+    return [float(f"{worth_of(factor * mean.loss**2, d):.2g}") for factor in _LOSS_RANGE[::-1]]
 
 
 def empirical_bayes(request: Request) -> Result:
@@ -48,7 +48,7 @@ def empirical_bayes(request: Request) -> Result:
         families = [*second.families(scatter), *families]
     mean = average(families, scatter, request.directions, notes)
 
-    best, worth = mean.parts[0][1], equivalent_n_mocks(mean, n, d)
+    best, worth = mean.parts[0][1], equivalent_n_mocks(mean, d)
     factors = best.stretch.diagonal()
     weights = {part.family.name: weight for weight, part in mean.parts}
     clauses = [
@@ -57,12 +57,17 @@ def empirical_bayes(request: Request) -> Result:
         f"held-out mocks scale the covariance by {best.scale:.3f}, and {len(factors)} smooth "
         f"directions by a further {factors.min():.2f} to {factors.max():.2f}",
     ]
+    directed = request.directions is not None and request.directions.any()
+    understated = 1.0 if directed else understatement(mean)
     shares = {"target": mean.share("user")} if isinstance(request.target, np.ndarray) else {}
     if request.approximate is not None and second is not None:
         clauses.append(variance_ratios(request.approximate, scatter))
         through = mean.share("approximate")
         shares = {key: share + through * second.user_share for key, share in shares.items()}
         shares["approximate_mocks"] = through
+        understated = max(understated, 1 + (not directed) * through * (second.understated - 1))
+    if understated > TOLERATED:
+        clauses.append(f"with no directions, errors may be {understated**0.5:.2g} times too small")
     diagnostics = {
         "target": best.family.name,
         "weights": weights,
@@ -72,9 +77,10 @@ def empirical_bayes(request: Request) -> Result:
         "scale": float(best.scale),
         "direction_factors": factors.tolist(),
         "notes": notes,
+        "unknown_directions": understated,
     }
     return Result(
-        mean.covariance,
+        mean.cautious(request.mocks),
         diagnostics,
         ". ".join(["; ".join(clauses), *(note.removesuffix(".") for note in notes)]),
         mean.kappa + n + 1,

@@ -90,7 +90,9 @@ class Evidence:
         scaled, white, q = self.stages(fields, kappa)
         gram = white.T @ white
         gram.flat[:: len(gram) + 1] += 1
-        factor = np.linalg.cholesky(gram)
+        factor, failed = linalg.lapack.dpotrf(gram.T, lower=True, clean=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("its Gram matrix is not positive definite")
         logs = np.log(factor.diagonal())
         log_all, log_coherent = logs.sum(), logs[:q].sum()
         halves = (nu - np.arange(d)) / 2

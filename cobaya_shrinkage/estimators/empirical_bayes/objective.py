@@ -3,6 +3,7 @@
 import numpy as np
 
 from cobaya_shrinkage.estimators.empirical_bayes.evidence import Evidence
+from cobaya_shrinkage.estimators.empirical_bayes.parts import FREE
 from cobaya_shrinkage.estimators.empirical_bayes.target_family import (
     Fields,
     log_determinant,
@@ -39,6 +40,11 @@ class Objective:
         # Steps that give ln τ and ln κ a curvature near one.
         self.tau_step = (self.doubt > 0) / np.sqrt(1 + np.bincount(family.effect_of) / 4)
         self.kappa_step = 1 / np.sqrt(1 + min(evidence.d, evidence.m) / 8)
+        # With fewer mocks than bins, k free vectors in their span and a vanishing D would give an
+        # unbounded evidence at a κ below about kd/(m − k).
+        k = sum(effect.field == "factor" and effect.width == FREE for effect in family.effects)
+        d, m = evidence.d, evidence.m
+        self.least_kappa = _LEAST_KAPPA + (k * d / (m - k) if m < d else 0)
         self._log_z = -np.inf
         self._stiffness = self.tau_step / np.where(self.doubt > 0, self.doubt, 1.0)
 
@@ -49,7 +55,7 @@ class Objective:
         unresolved = 1 / (1 + self.information * tau**2)
         spread = tau * np.sqrt(unresolved)
         free = self.family.kappa * self.evidence.d * np.exp(self.kappa_step * point[-1])
-        kappa = _LEAST_KAPPA + 1 / (1 / free + 1 / _MOST_KAPPA)
+        kappa = self.least_kappa + 1 / (1 / max(free, _LEAST_KAPPA**2) + 1 / _MOST_KAPPA)
         return spread * point[:size], spread, unresolved, kappa
 
     def start(self, earlier: "tuple[Objective, Array] | None" = None) -> Array:
@@ -100,7 +106,7 @@ class Objective:
         value += (prior.sum() - np.log(unresolved).sum() + taus @ taus) / 2
         value += (kappa_stiffness * point[-1]) ** 2 / 2
         by_tau = by_theta * theta * unresolved + (1 - prior) * (1 - unresolved)
-        slope = (kappa - _LEAST_KAPPA) * (1 - (kappa - _LEAST_KAPPA) / _MOST_KAPPA)
+        slope = (kappa - self.least_kappa) * (1 - (kappa - self.least_kappa) / _MOST_KAPPA)
         gradient = [
             by_theta * spread + units * unresolved,
             self.tau_step * np.bincount(self.family.effect_of, by_tau) + self._stiffness * taus,

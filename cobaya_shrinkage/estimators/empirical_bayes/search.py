@@ -1,6 +1,6 @@
 """Choose a family's parameters, the widths of their priors, and κ, all by the evidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,15 @@ class FittedTarget:
     n_fitted: float = 0.0
     merit: float = 0.0
 
+    def without_modes(self) -> "FittedTarget":
+        """Return what is left without the correlations that were learned from the mocks."""
+        family, (scale, innovation, link, factor, amplitude) = self.evidence.family, self.fields
+        known = np.where(np.arange(amplitude.size) < family.n_known, amplitude, -np.inf)
+        fields = Fields(scale, 0 * innovation, 0 * link, 0 * factor, known)
+        return replace(
+            self, evidence=Evidence(family, self.evidence.contrasts[:, :0]), fields=fields
+        )
+
     def whiten(self, columns: Array) -> tuple[Array, float]:
         """Return L⁻¹ times `columns` and ln|L|, for some root L of the mean covariance."""
         d, m, fields = self.evidence.d, self.evidence.m, self.fields
@@ -82,7 +91,11 @@ class FittedTarget:
 
 
 def fit_family(
-    family: Family, contrasts: Array, start: FittedTarget | None = None, least: float = -np.inf
+    family: Family,
+    contrasts: Array,
+    start: FittedTarget | None = None,
+    least: float = -np.inf,
+    steps: int = _MOST_STEPS,
 ) -> FittedTarget:
     """Maximise the evidence.
 
@@ -95,6 +108,8 @@ def fit_family(
         A fit to similar mocks.
     least : float
         The `merit` below which the fit is of no use, so that a hopeless search can stop early.
+    steps : int
+        The most that the search may take.
 
     Raises
     ------
@@ -108,9 +123,12 @@ def fit_family(
         start = fit_family(family, contrasts[:, :_PILOT])
     point = objective.start(None if start is None else (start.objective, start.point))
     with np.errstate(all="ignore"):
-        ceiling = abs(objective(point)[0]) + 1e3
+        start_point, first = point, objective(point)
+        ceiling = abs(first[0]) + 1e3
 
         def guarded(point: Array) -> tuple[float, Array]:
+            if np.array_equal(point, start_point):
+                return first
             # A wild trial step must send the line search back, which an infinity would not do.
             try:
                 value, gradient = objective(point)
@@ -132,7 +150,7 @@ def fit_family(
             jac=True,
             callback=give_up if least > -np.inf else None,
             method="L-BFGS-B",
-            options={"gtol": _TOLERANCE, "ftol": 0, "maxiter": _MOST_STEPS, "maxcor": 20},
+            options={"gtol": _TOLERANCE, "ftol": 0, "maxiter": steps, "maxcor": 20},
         )
     # A search that ends short of the maximum still gives a target: held-out mocks judge it.
     if not found.fun < ceiling:

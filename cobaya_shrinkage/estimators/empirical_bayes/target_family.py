@@ -54,6 +54,8 @@ class Family:
         The log of the family's prior weight.
     n_fitted : float
         How many numbers in `root` were fitted to these same mocks.
+    n_known, n_shaping : int, float
+        How many of the first shapes come from theory, and how many numbers in them were fitted.
     """
 
     name: str
@@ -63,6 +65,8 @@ class Family:
     kappa: float
     log_odds: float = 0.0
     n_fitted: float = 0.0
+    n_known: int = 0
+    n_shaping: float = 0.0
 
     @cached_property
     def effects(self) -> list[Effect]:
