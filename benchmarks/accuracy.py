@@ -2,7 +2,7 @@
 
 python benchmarks/accuracy.py DATA [--only statistics boss ...] [--sets N]
 
-DATA holds the folders boss/ and mock_sets/ that data/README.md describes.
+DATA holds the folders boss/, mock_sets/, suites/ and surveys/ that data/README.md describes.
 """
 
 import argparse
@@ -16,6 +16,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 TABLES = {
     **dict.fromkeys(("statistics", "angular", "wrong"), "accuracy_statistics"),
+    **dict.fromkeys(("derivatives", "many", "white"), "accuracy_directions"),
     **dict.fromkeys(("boss", "boss_cuts"), "accuracy_boss"),
     **dict.fromkeys(("approximate", "n_body"), "accuracy_approximate"),
     **dict.fromkeys(("misfits", "twins", "surveys"), "accuracy_synthetic"),
@@ -24,7 +25,7 @@ TABLES = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="the folder that holds boss/ and mock_sets/")
+    parser.add_argument("data", type=Path, help="the folder that holds the real data")
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--sets", type=int, default=20, help="the sets of mocks behind a loss")
     arguments = parser.parse_args()

@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from accuracy_scores import header, listed, row
 from real_sets import SEEN, UNSEEN, Sample
-from scores import amplitude_and_slope, covered, median_root, sets_of, squared_true_loss
+from scores import (
+    amplitude_and_slope,
+    covered,
+    covered_along_mode,
+    median_root,
+    sets_of,
+    squared_loss,
+    squared_true_loss,
+    stops,
+)
 from spectra import lognormal_maps, three_by_two
 
 from cobaya_shrinkage import AngularBins, Bins, CorrelationBins, MultipoleBins, TriangleBins
@@ -22,6 +31,9 @@ class Scores:
     coverage: np.ndarray
     holds: float
     seconds: float
+    scatter: float
+    along_mode: float
+    stopped: float
 
     def worth(self, d):
         return float(f"{d + d * (d + 1) / max(self.loss, 1e-3) ** 2:.2g}")
@@ -33,21 +45,21 @@ class Scores:
 
 def score(sample, n, count, directed=True, approximate=None):
     directions, d = amplitude_and_slope(sample.mocks, sample.bins), len(sample.bins)
-    squares, coverages, holds, seconds = [], [], [], []
+    squares, coverages, holds, seconds, undirected = [], [], [], [], []
     for mocks, others in sets_of(sample.mocks, n, count):
         request = Request(mocks, sample.bins, None, directions if directed else None)
         start = time.process_time()
         fit = build("empirical_bayes", replace(request, approximate=approximate))
         seconds.append(time.process_time() - start)
-        if sample.truth is None:
-            squares.append(squared_true_loss(fit, others))
-        else:
-            squares.append(np.sum((fit.whitener @ sample.truth @ fit.whitener.T - np.eye(d)) ** 2))
+        squares.append(squared_loss(fit, others, sample.truth))
+        undirected.append([0, 0] if directed else [covered_along_mode(fit, others), stops(fit)])
         coverages.append(covered(fit, others, directions))
         low, high = fit.diagnostics["equivalent_n_mocks"]
         holds.append(squares[-1] > 0 and low <= d + d * (d + 1) / squares[-1] <= high)
     return Scores(
-        median_root(squares), np.mean(coverages, axis=0), np.mean(holds), np.median(seconds)
+        *(median_root(squares), np.mean(coverages, axis=0), np.mean(holds), np.median(seconds)),
+        np.std(coverages, axis=0, ddof=count > 1)[0, 0].mean(),
+        *np.mean(undirected, axis=0),
     )
 
 
@@ -63,10 +75,19 @@ def _tables(samples, count, n=24):
         losses = (f"{one.loss:.2f}" for one in (few, unseen, generic))
         d = len(sample.bins)
         row(name, d, *losses, f"{few.worth(d):.0f}", f"{many.loss:.2f}", f"{few.seconds:.2f}")
-        lines.append([name, *few.cells(), *many.cells(), undirected.cells()[0]])
+        lines.append(
+            [
+                name,
+                *few.cells(),
+                *many.cells(),
+                f"{few.scatter:.0f}",
+                f"{undirected.along_mode:.1f}",
+                f"{100 * undirected.stopped:.0f}",
+            ]
+        )
         holds.append([few.holds, many.holds])
         gap = max(gap, *(np.ptp(one.coverage, axis=0).max() for one in (few, many)))
-    header("Set", "68.3%", "95.4%", "68.3%, n = 100", "95.4%, n = 100", "68.3%, no `directions`")
+    header("Set", "68.3%", "95.4%", "68.3%, n = 100", "95.4%, n = 100", "Scatter", "Mode", "Stops")
     for line in lines:
         row(*line)
     print(f"\nThe Gaussian form differs by at most {gap:.1f} points.")
