@@ -52,7 +52,9 @@ def _value(word: str, is_name: bool) -> Any:
 
 def _meanings() -> dict[str, str]:
     """Return the comment above each option in the class YAMLs, without loading Cobaya."""
-    meanings: dict[str, str] = {}
+    meanings = {
+        "models": "Two or more model vectors, given as mocks are, in place of --directions."
+    }
     for name in ("DataVector", "Multipoles", "ShrinkageLikelihood"):
         path = Path(__file__).parents[1] / "likelihoods" / f"{name}.yaml"
         for paragraph in path.read_text(encoding="utf-8").split("\n\n"):

@@ -38,7 +38,7 @@ def spare_inputs(output: Path, options: Mapping[str, Any]) -> None:
         for name in _names(value if option != "path" else None):
             path = root / Path(name).expanduser()
             found = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-            places = (output, *folders) if option.endswith("mocks") else (output,)
+            places = (output, *folders) if option.endswith(("mocks", "models")) else (output,)
             if any(match.samefile(place) for match in found for place in places):
                 raise ValueError(
                     f"{output} is among the inputs (`{option}`), which are never changed. Choose "

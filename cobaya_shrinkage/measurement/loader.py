@@ -117,7 +117,9 @@ def read_mocks(source: MockFiles | Mapping[str, MockFiles], **options: Any) -> M
         unless they ask. With `data`, the mocks are brought to that file's bins and order.
     """
     for name in options:
-        if name.startswith(("covariance", "approximate", "exclude_approx", "target", "mocks")):
+        if name.startswith(
+            ("covariance", "approximate", "exclude_approx", "target", "mocks", "models")
+        ):
             raise ValueError(f"`{name}` does not describe these mocks. Give it to `estimate`.")
         validation.choice("option", name, READ_OPTIONS)
     given: dict[str, Any] = {"mocks": source, **options}

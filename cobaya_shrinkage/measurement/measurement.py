@@ -70,6 +70,8 @@ class Measurement:
         The selected mocks, ordered by their numbers.
     approximate_mocks, approximate_ids : ndarray of shapes (m, d) and (m,), or None
         The second, less accurate set.
+    models, model_ids : ndarray of shapes (p, d) and (p,), or None
+        The user's model at a few values of its parameters.
     covariance : ndarray of shape (d, d), or None
         A covariance given in place of mocks.
     covariance_n_mocks : float or None
@@ -104,6 +106,8 @@ class Measurement:
     mock_ids: IntArray | None = None
     approximate_mocks: Array | None = None
     approximate_ids: IntArray | None = None
+    models: Array | None = None
+    model_ids: IntArray | None = None
     covariance: Array | None = None
     covariance_n_mocks: float | None = None
     target: Array | None = None

@@ -25,14 +25,18 @@ class Choice:
 
     @classmethod
     def of(cls, files: Files, option: str) -> Self:
-        """Return the choice among ``mocks``, or among ``approximate_mocks``."""
+        """Return the choice among ``mocks`` or ``approximate_mocks``. All ``models`` are used."""
+        if option == "models":
+            return cls(option, "")
         if option != "mocks":
             return cls(option, "exclude_approximate_ids", files.exclude_approximate_ids or ())
         lists = files.exclude_mock_ids or (), files.mock_ids or ()
         return cls(option, "exclude_mock_ids", *lists, files.n_mocks, files.mock_set or 0)
 
     def without(self, ids: ArrayLike) -> str:
-        """Return the line that leaves out these mocks too."""
+        """Return the way to leave out these mocks too."""
+        if not self.excluding:
+            return f"`{self.option}` to the others"
         return f"`{self.excluding}: {[*self.excluded, *np.ravel(ids).tolist()]}`"
 
     def wants(self, ids: IntArray) -> Flags:
@@ -71,7 +75,7 @@ class Choice:
                 f"{ids.size // size - 1} of `n_mocks` = {size}."
             )
         ids = ids[self.mock_set * size :][:size] if size else ids
-        if ids.size < 2:
+        if ids.size < 2 and self.excluding:
             raise ValueError(
                 f"`{self.option}`: a covariance needs several mocks, but {ids.size} is left."
             )

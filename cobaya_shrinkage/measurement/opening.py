@@ -22,8 +22,8 @@ from cobaya_shrinkage.statistics import STATISTICS
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 
-# The options that are sets of mocks, and where a `Measurement` has their numbers.
-SETS = {"mocks": "mock_ids", "approximate_mocks": "approximate_ids"}
+# The options that are sets of vectors, and where a `Measurement` has their numbers.
+SETS = {"mocks": "mock_ids", "approximate_mocks": "approximate_ids", "models": "model_ids"}
 
 
 @contextmanager
@@ -167,7 +167,7 @@ class Inputs:
                 self._refuse_repeats(data, part)
             self.note("data", *data.notes, data.reading and f"{source} has {data.reading}")
         for option in SETS:
-            for part, source in parts_of(getattr(self.files, option)).items():
+            for part, source in parts_of(getattr(self.files, option, None)).items():
                 mocks = self._mocks(option, part, source)
                 self.sets.setdefault(option, {})[part] = mocks
                 self.note(option, *mocks.notes, mocks.reading and f"each has {mocks.reading}")
@@ -186,7 +186,9 @@ class Inputs:
             patterns = (source,) if isinstance(source, str) else source
             found = [file for name in patterns for file in find(name, self.folder)]
             self._record(option, content_hash(found))
-            mocks = read_set(found, self.said(part), len(found) == len(patterns))
+            # Models are named by their parameters, and not alike.
+            listed = len(found) == len(patterns) or option == "models"
+            mocks = read_set(found, self.said(part), listed)
             with reading(source_name(source)):
                 self._refuse_repeats(mocks, part)
                 if crossing := mocks.crossing(of_part(self.data, part) or mocks):

@@ -130,7 +130,9 @@ class VectorFiles(Files):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AnyFiles(VectorFiles, MultipoleFiles):
-    """The files and cuts of a covariance that is estimated with no model."""
+    """The files and cuts of a covariance that is estimated with no model, but for some vectors."""
+
+    models: Sources | Mapping[str, Sources] | None = option(_sources, file=True)
 
 
 OPTIONS = {item.name: item for item in fields(AnyFiles)}

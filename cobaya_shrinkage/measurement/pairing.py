@@ -60,7 +60,7 @@ def gather(option: str, cuts: Selection, data: Array) -> tuple[Array, IntArray]:
                 f"{' or another bin' * (rows.size > 1)}. Set {choice.without(chosen[rows])}, or "
                 "cut that bin."
             )
-    for row in _copies(mocks, data) if inputs.files.data is not None else ():
+    for row in _copies(mocks, data) if inputs.files.data is not None and option != "models" else ():
         raise ValueError(
             f"The data {inputs.name} are among the `{option}`, as {_named(chosen[[row]], files)}. "
             f"The covariance must be independent of the data: set {choice.without(chosen[row])}."

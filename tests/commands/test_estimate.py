@@ -313,3 +313,18 @@ def test_every_option_has_a_flag_with_its_meaning_and_the_mocks_may_come_last(ca
     assert "--kmax X [X ...] See --kmin." in text
     np.savetxt("d.txt", DATA)
     run("-o", "o.npz", *HARTLAP, "--data", "d.txt", "mocks.npy")
+
+
+def test_model_files_give_the_estimate_of_their_differences():
+    Path("models").mkdir()
+    vectors = {"fid": MEAN, "om0.32": MEAN * (1 + 1e-4 * ELL), "om0.28": MEAN * (1 - 1e-4 * ELL)}
+    vectors["s8_0.85"] = DATA
+    for name, vector in vectors.items():
+        np.savetxt(f"models/cl_{name}.txt", np.c_[np.arange(D), vector][::-1], header="x value")
+    np.savetxt("d.txt", np.c_[np.arange(D), DATA])
+    np.savetxt("slopes.txt", [MEAN * ELL, DATA - MEAN])
+    common = ["mocks.npy", "--data", "d.txt", "--xmax", 9.5]
+    run(*common, "-o", "a.npz", "--models", "models")
+    run(*common, "-o", "b.npz", "--directions", "slopes.txt")
+    found, expected = (Estimate.load(name).covariance for name in ("a.npz", "b.npz"))
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
