@@ -226,9 +226,9 @@ def analyse(
     ids = measurement.mock_ids, measurement.approximate_ids
     # With no file of data, the mocks' mean stands in for them.
     data = measurement.data if "data" in measurement.hashes else None
-    request, found = prepare(
-        given, method, *ids, () if finished else guarded, data, measurement.places
-    )
+    checked = () if finished else guarded
+    places, models = measurement.places, measurement.models
+    request, found = prepare(given, method, *ids, checked, data, places, models)
     if method.n_regions:
         notes.append(
             f"The {len(mocks)} resamples of {method.n_regions} regions count as "
