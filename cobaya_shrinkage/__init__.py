@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cobaya_shrinkage.likelihoods.presets import Demo as Demo
     from cobaya_shrinkage.measurement import read_mocks as read_mocks
     from cobaya_shrinkage.statistics import AngularBins as AngularBins
+    from cobaya_shrinkage.statistics import AngularCorrelationBins as AngularCorrelationBins
     from cobaya_shrinkage.statistics import Bins as Bins
     from cobaya_shrinkage.statistics import CorrelationBins as CorrelationBins
     from cobaya_shrinkage.statistics import JointBins as JointBins
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that a script which needs only `estimate` never loads Cobaya.
 _HOMES = {
     "AngularBins": "statistics",
+    "AngularCorrelationBins": "statistics",
     "Bins": "statistics",
     "CorrelationBins": "statistics",
     "JointBins": "statistics",

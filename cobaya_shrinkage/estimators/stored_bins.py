@@ -13,8 +13,8 @@ from cobaya_shrinkage.support.arrays import IntArray
 
 def _kinds(bins: Bins) -> NDArray[np.str_]:
     """Return each statistic's own name for a segment, such as "P2", whatever a file called it."""
-    if "kind" in bins.coordinates:
-        return bins["kind"].astype(str)
+    if "own_name" in bins.coordinates:
+        return bins["own_name"].astype(str)
     kinds = np.array([bins.segment_label(column) for column in range(len(bins))], dtype=object)
     for name, block in bins.blocks.items() if isinstance(bins, JointBins) else ():
         kinds[bins["block"] == name] = [f"{name} {kind}" for kind in _kinds(block)]
@@ -31,7 +31,7 @@ def entries_of(bins: Bins) -> dict[str, Any]:
     coordinates = {
         name: np.where(values == values, values, np.array(None)).tolist()
         for name, values in bins.coordinates.items()
-        if name not in ("x", "segment", "kind")
+        if name not in ("x", "segment", "own_name")
     }
     short = {"x": bins.x, "segment": bins.segment, "kind": _kinds(bins), "triangles": _sides(bins)}
     return short | {"coordinates": coordinates}
@@ -39,7 +39,7 @@ def entries_of(bins: Bins) -> dict[str, Any]:
 
 def bins_in(header: Mapping[str, Any]) -> Bins:
     """Return the bins that a header states, as their statistic's own class where it names one."""
-    stated = {name: header.get(name) for name in ("kind", "triangles")}
+    stated = {"own_name": header.get("kind"), "triangles": header.get("triangles")}
     bins = Bins(header["x"], header["segment"])
     for name, values in header.get("coordinates", {}).items():
         array = np.array(values)

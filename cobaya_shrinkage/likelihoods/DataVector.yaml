@@ -3,8 +3,8 @@
 model: null
 
 # What the vector is, which lets the estimate use that statistic's physical covariance: generic,
-# power_multipoles, correlation_multipoles, bispectrum or angular_spectra. For a joint vector, a
-# mapping from the names in data. null is what the files state, and else generic.
+# power_multipoles, correlation_multipoles, bispectrum, angular_spectra or angular_correlations. For
+# a joint vector, a mapping from the names in data. null is what the files state, and else generic.
 statistic: null
 
 # Each column's position and the segment that it belongs to, where the files do not give them.

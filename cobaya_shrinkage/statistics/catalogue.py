@@ -7,16 +7,24 @@ from typing import Any
 import numpy as np
 
 from cobaya_shrinkage.statistics.angular import AngularBins
+from cobaya_shrinkage.statistics.angular_correlation import AngularCorrelationBins
 from cobaya_shrinkage.statistics.bispectrum import TriangleBins
 from cobaya_shrinkage.statistics.correlation import CorrelationBins
 from cobaya_shrinkage.statistics.generic import Bins
 from cobaya_shrinkage.statistics.joint import JointBins
 from cobaya_shrinkage.statistics.power import MultipoleBins
 
-# The values of the option `statistic`.
+# The values of the option `statistic`. A file is the first one whose `stated_by` it has.
 STATISTICS: dict[str, type[Bins]] = {
     kind.statistic: kind
-    for kind in (Bins, MultipoleBins, CorrelationBins, TriangleBins, AngularBins)
+    for kind in (
+        Bins,
+        MultipoleBins,
+        CorrelationBins,
+        TriangleBins,
+        AngularCorrelationBins,
+        AngularBins,
+    )
 }
 
 

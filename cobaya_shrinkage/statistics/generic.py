@@ -17,7 +17,7 @@ from cobaya_shrinkage.support.arrays import Array, Flags, IntArray
 
 # What stands where a coordinate is not stated. For any other coordinate it is NaN.
 _BLANKS: dict[str, Any] = {"ell": -1} | dict.fromkeys(
-    ("segment", "label", "column", "block", "statistic", "first", "second"), ""
+    ("segment", "label", "column", "block", "statistic", "kind", "first", "second"), ""
 )
 
 

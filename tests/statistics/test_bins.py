@@ -5,11 +5,14 @@ import pytest
 
 from cobaya_shrinkage import (
     AngularBins,
+    AngularCorrelationBins,
     Bins,
     CorrelationBins,
+    Estimate,
     JointBins,
     MultipoleBins,
     TriangleBins,
+    estimate,
 )
 
 TRIANGLES = TriangleBins([[0.02, 0.02, 0.02], [0.01, 0.05, 0.05], [0.09, 0.05, 0.05]])
@@ -35,6 +38,23 @@ def test_other_names_of_the_segments_leave_the_physics_alone():
     assert named.take(np.array([1])).ell.tolist() == [2]
 
 
+@pytest.mark.parametrize("ending", [".npz", ".txt"])
+def test_angular_correlations_are_stored_with_an_estimate(ending, tmp_path):
+    alone = AngularCorrelationBins([5, 5, 9], ["xi_plus", "gamma_t", "w"], [1, 2, 2], [1, 1, 2])
+    assert alone.label(1) == "gamma_t/2-1 at θ = 5"
+    for bins in (alone, JointBins({"3x2": alone, "counts": Bins([1, 2])})):
+        mocks = np.random.default_rng(0).normal(size=(20, len(bins)))
+        estimate(mocks, "sample", bins=bins).save(tmp_path / f"fit{ending}")
+        again = Estimate.load(tmp_path / f"fit{ending}").bins
+        again = again.blocks["3x2"] if isinstance(bins, JointBins) else again
+        assert isinstance(again, AngularCorrelationBins)
+        for name in ("theta", "kind", "first", "second"):
+            assert (
+                getattr(again, name).astype(str).tolist()
+                == getattr(alone, name).astype(str).tolist()
+            )
+
+
 @pytest.mark.parametrize(
     ("kind", "arguments", "message"),
     [
@@ -43,6 +63,7 @@ def test_other_names_of_the_segments_leave_the_physics_alone():
         (CorrelationBins, [[10, 20], [0, 1]], "even multipoles"),
         (AngularBins, [[10, 20], ["a"], ["a", "b"]], "`first` must have one value a column"),
         (AngularBins, [[10], ["a"], ["a"], [0]], "no modes"),
+        (AngularCorrelationBins, [[10], ["xip"], [1], [1]], "one of xi_plus, .* not 'xip'"),
         (JointBins, [[TRIANGLES]], "takes a mapping"),
         (JointBins, [{"all": JOINT}], "takes a mapping"),
     ],
