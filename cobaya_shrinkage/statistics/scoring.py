@@ -1,7 +1,6 @@
 """Fit a physical covariance to the mocks' scatter, by Fisher scoring."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,8 +46,6 @@ class PhysicalFit:
         How many of the numbers the mocks decided, and not their priors.
     n_shaping : float
         How many of those shape the coherent fluctuations.
-    cost : float
-        Minus the log posterior there, less a constant that all models of these mocks share.
     """
 
     model: Physical
@@ -56,7 +53,6 @@ class PhysicalFit:
     amplitude: float
     n_fitted: float
     n_shaping: float
-    cost: float
 
     @cached_property
     def covariance(self) -> Array:
@@ -186,17 +182,24 @@ def fit_physical(model: Physical, mocks: Array, n_fitted: float = 1.0) -> Physic
     # The coherent size, which is last, is left out of the count: whoever uses it fits it again.
     counts = dict(zip(model.priors, map(np.sum, decided), strict=False))
     n_fitted, n_shaping = n_fitted + sum(counts.values()), sum(counts[k] for k in model.shaping)
-    return PhysicalFit(model, posterior.values(point), amplitude, n_fitted, n_shaping, cost)
+    return PhysicalFit(model, posterior.values(point), amplitude, n_fitted, n_shaping)
+
+
+def _cost_at_start(model: Physical, mocks: Array) -> float:
+    posterior = _Posterior(model, mocks)
+    with np.errstate(all="ignore"):
+        return posterior.move(np.zeros(posterior.ends[-1]))
 
 
 def fit_with_units(model: Callable[[Array], Physical], guess: Array, mocks: Array) -> PhysicalFit:
-    """Return the more probable fit of `model(units)`: with a (d,) `guess` of them, or with none.
+    """Return the fit of `model(units)`, with a (d,) `guess` of them or with none.
 
-    Most plain statistics are guessed to be plain, and are fitted once.
+    The mocks' likelihood chooses, at the centres of the priors: a fit of the wrong model would
+    take many steps, only to mimic the right one.
     """
-    fit = fit_physical(model(guess), mocks)
+    guessed = model(guess)
     if (guess != 1).any():
-        with suppress(NoTargetError):
-            plain = fit_physical(model(np.ones(guess.size)), mocks, 1 + _UNUSUAL)
-            return plain if plain.cost + _GUESS_ODDS < fit.cost else fit
-    return fit
+        plain = model(np.ones(guess.size))
+        if _cost_at_start(plain, mocks) + _GUESS_ODDS < _cost_at_start(guessed, mocks):
+            return fit_physical(plain, mocks, 1 + _UNUSUAL)
+    return fit_physical(guessed, mocks)
