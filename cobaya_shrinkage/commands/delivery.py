@@ -14,7 +14,7 @@ from cobaya_shrinkage.estimators import stored
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.stored import as_json
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR
-from cobaya_shrinkage.formats import hdf5, lsstypes, sacc, text
+from cobaya_shrinkage.formats import fits, hdf5, lsstypes, sacc, text, twopoint
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
@@ -23,6 +23,7 @@ from cobaya_shrinkage.support.files import replacing
 
 MATRICES = ("covariance", "precision")
 _FITS, _HDF5 = (".fits", ".fit", ".sacc"), (".h5", ".hdf5", ".hdf")
+_ENDINGS = {"sacc": _FITS + _HDF5, "twopoint": _FITS, "lsstypes": _HDF5}
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Delivery:
     def _write_into(
         self, options: Mapping[str, Any], measurement: Measurement, covariance: Array, mark: str
     ) -> None:
-        source, is_sacc = self.source(options)
+        source, kind = self.source(options)
         if measurement.columns is None:
             raise ValueError(
                 f"The bins were joined, so they are no longer those of {source}. Leave out "
@@ -132,14 +133,14 @@ class Delivery:
         content = measurement.columns[order], covariance[np.ix_(order, order)], mark
         with replacing(self.path) as draft:
             try:
-                if is_sacc:
+                if kind == "sacc":
                     return sacc.write(draft, source, *content, self.path.suffix.lower() in _FITS)
-                return lsstypes.write(draft, source, *content)
+                return (twopoint if kind == "twopoint" else lsstypes).write(draft, source, *content)
             except ValueError as error:
                 raise ValueError(f"{source} cannot be written again: {error}") from None
 
-    def source(self, options: Mapping[str, Any]) -> tuple[Path, bool]:
-        """Return the data's file, and whether it is SACC's. It is else lsstypes'."""
+    def source(self, options: Mapping[str, Any]) -> tuple[Path, str]:
+        """Return the data's file, and its format."""
         data, kind = options.get("data"), None
         source = Path(options.get("path") or "").expanduser()
         if isinstance(data, str | os.PathLike):
@@ -148,12 +149,15 @@ class Delivery:
         if kind is None:
             raise ValueError(
                 f"{self.path} would be the data's file again with this covariance inside, so "
-                "`data` must be one SACC or lsstypes file. Give it, or write the matrix alone: "
-                "`--matrix covariance -o NAME.npy`."
+                "`data` must be one SACC, twopoint or lsstypes file. Give it, or write the matrix "
+                "alone: `--matrix covariance -o NAME.npy`."
             )
-        if kind == "lsstypes" and self.path.suffix.lower() in _FITS:
-            raise ValueError(f"{source} is an lsstypes file, which cannot be FITS. Name it .h5.")
-        return source, kind == "sacc"
+        if self.path.suffix.lower() not in (endings := _ENDINGS[kind]):
+            raise ValueError(
+                f"{source} is in the {kind} format, which cannot be {self.path.suffix}. Name the "
+                f"output {endings[0]}."
+            )
+        return source, kind
 
 
 def _order(bins: Bins) -> str:
@@ -166,9 +170,9 @@ def _order(bins: Bins) -> str:
 
 
 def _kind(path: Path) -> str | None:
-    with path.open("rb") as file:
-        start = file.read(16)
-    if not hdf5.recognises(path.name, start):
-        return "sacc" if sacc.recognises(path.name, start) else None
+    if not hdf5.recognises(path.name, raw := path.read_bytes()):
+        if twopoint.recognises(path.name, raw):
+            return "twopoint"
+        return "sacc" if fits.recognises(path.name, raw) and b"SACC" in raw else None
     with hdf5.optional("h5py").File(path, "r") as file:
         return "sacc" if sacc.is_root(file) else "lsstypes" if "name" in file else None

@@ -50,8 +50,8 @@ def export(
         The YAML that `cobaya-run` reads, or the same as a dictionary.
     output : path
         A `.npz` file, or a `.txt` file of commented text. A `.fits` or `.h5` file is the
-        run's SACC or lsstypes data again, with the covariance inside. With several likelihoods,
-        each gets a file with its name before the ending.
+        run's SACC, twopoint or lsstypes data again, with the covariance inside. With several
+        likelihoods, each gets a file with its name before the ending.
     matrix : {None, "covariance", "precision"}
         Write that matrix alone, with every correction inside, as `.npy` or as text.
     force : bool

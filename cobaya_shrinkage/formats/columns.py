@@ -33,7 +33,7 @@ from cobaya_shrinkage.formats.names import (
 from cobaya_shrinkage.statistics import STATISTICS
 
 # Meanings that a name has only in company, or while it is the same in every row.
-_LOOSE = (*FACTS, "k1", "k2", "k3", "first", "second")
+_LOOSE = (*FACTS, "k1", "k2", "k3", "kind", "first", "second")
 # What libraries call columns that have no names.
 _AUTOMATIC = ("", "arr", "col", "column", "f", "v")
 # This only shapes a line to paste. No column is read or left out for it.

@@ -12,7 +12,8 @@ from cobaya_shrinkage.statistics import STATISTICS, Bins
 from cobaya_shrinkage.support.arrays import Array, Flags
 
 # These may be given once a segment. All others may be given once for the bins of every segment.
-_OF_SEGMENTS = ("segment", "first", "second")
+_FIELDS = ("kind", "first", "second")
+_OF_SEGMENTS = ("segment", *_FIELDS)
 _SIDES = ("k1", "k2", "k3")
 
 
@@ -35,9 +36,9 @@ def by_meaning(contents: Contents, statistic: str | None) -> tuple[dict[str, str
     position = next((sense for sense in positions if sense in names), "")
     # These words are coordinates only in company, and the facts only while they do not vary.
     loose = varying - {position}
-    for words in (_SIDES, ("first", "second")):
-        company = {*words, "ell"} if contents.table and "first" in words else set(words)
-        loose |= set() if company <= names.keys() else set(words)
+    is_paired = {"first", "second"} <= names.keys()
+    is_paired &= not contents.table or bool(names.keys() & {"ell", "kind"})
+    loose |= {*(() if is_paired else _FIELDS), *(() if {*_SIDES} <= names.keys() else _SIDES)}
     return {sense: name for sense, name in names.items() if sense not in loose}, position
 
 
@@ -62,7 +63,7 @@ def among(known: Named, position: str, statistic: str | None) -> Named:
         sides = numbers("`triangles`", known["triangles"])
         found["triangles"] = sides if sides.shape[1] == 3 else sides.T
     if statistic != "generic":
-        found |= {name: labels(known[name]) for name in ("first", "second") if name in known}
+        found |= {name: labels(known[name]) for name in _FIELDS if name in known}
     if (segment := _segment(known, position, found)) is not None:
         found["segment"] = segment
     return found
@@ -73,7 +74,8 @@ def _segment(known: Named, position: str, found: Named) -> NDArray[Any] | None:
     named = [sense for sense in ("segment", "ell") if sense in known and sense != position]
     tags = [labels(known[sense]) for sense in named[:1]]
     if not tags and "first" in found:
-        tags = [joined(" x ", [found["first"], found["second"]])]
+        tags = [joined("-" if "kind" in found else " x ", [found["first"], found["second"]])]
+        tags = [joined("/", [found["kind"], *tags])] if "kind" in found else tags
     if "bin" in known and all(len(tag) == known["bin"].size for tag in tags):
         both = joined("-", [*tags, labels(known["bin"])])
         # A `bin` that is the same in all rows says nothing, nor one that only numbers them.

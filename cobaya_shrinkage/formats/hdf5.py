@@ -22,7 +22,8 @@ def optional(package: str) -> ModuleType:
     try:
         return import_module(package)
     except ImportError:
-        raise ValueError(f"this format needs `{package}`: run `pip install {package}`.") from None
+        name = package.partition(".")[0]
+        raise ValueError(f"this format needs `{name}`: run `pip install {name}`.") from None
 
 
 def recognises(name: str, raw: bytes) -> bool:

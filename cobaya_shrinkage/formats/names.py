@@ -1,13 +1,14 @@
 """What the name of a column or an array stands for."""
 
+import math
 import re
 from collections.abc import Collection
 from functools import lru_cache
 from itertools import product
 
-from cobaya_shrinkage.statistics import STATISTICS, MultipoleBins
+from cobaya_shrinkage.statistics import STATISTICS, AngularCorrelationBins, MultipoleBins
 
-SPECTRUM, BAO = MultipoleBins.statistic, "bao"
+SPECTRUM, CORRELATIONS, BAO = MultipoleBins.statistic, AngularCorrelationBins.statistic, "bao"
 BAO_ENTRIES = ("qpar", "qper", "qiso", "qap")
 # The fiducial values that BAO entries are ratios to. Files add ``_fid`` to these names.
 DISTANCES = ("dh_over_rd", "dm_over_rd", "dv_over_rd", "dh_over_dm")
@@ -45,13 +46,20 @@ _ALIASES = {
     "z": "z zeff redshift",
     "skip": "skip index idx unnamed0 i err errs error errors stderr uncertainty npairs meanlogr "
     "ntri ntris ntriangles weightavg seed seeds",
-} | {name: name for name in ("target", "triangles", "first", "second")}
+} | {name: name for name in ("target", "triangles", "first", "second", "kind")}
 _ALIASES |= {name: f"{name.replace('_', '')}fid" for name in DISTANCES}
 _ALIASES |= {k: f"{k} {k}eff {k}avg {k}mean" for k in ("k1", "k2", "k3")}
 _MEANINGS = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
 _WORDS = {"monopole": 0, "mono": 0, "quadrupole": 2, "quad": 2, "hexadecapole": 4, "hexa": 4}
 # Beside multipoles and BAO entries, the names that always stand for a measured value.
-_VALUE = re.compile(r"xi(p|m|plus|minus)?|gam(ma)?t|w(theta|p)?|[cd](l|ell)|([cd](l|ell))?[teb]{2}")
+_VALUE = re.compile(r"xi|wp|[cd](l|ell)|([cd](l|ell))?[teb]{2}")
+_KINDS = {
+    "xi_plus": "xip(lus)?",
+    "xi_minus": "xim(inus)?",
+    "gamma_t": "gam(ma)?t",
+    "w": "w(theta)?",
+}
+_ARCMINUTES = {"arcsec": 1 / 60, "arcmin": 1, "deg": 60, "hour": 900, "rad": 10800 / math.pi}
 _PREFIX = re.compile(r"^(cl|cell|c_ell|c_l|c(?=[_\d]))_?")
 _SPREAD = "err(?:or)?|sig(?:ma)?|std(?:dev)?|var(?:iance)?|unc"
 _ERROR_OF = re.compile(rf"(?:{_SPREAD})(.*)|(.*?)(?:{_SPREAD})|[de]((?:pk?|xi|y)\d?)")
@@ -92,12 +100,42 @@ def fields_of(name: str) -> list[str] | None:
     return next((fields for fields in splits if len(fields) == 2 and all(fields)), None)
 
 
+def kind_of(name: str) -> str | None:
+    """Return the real-space correlation that a name such as ``xip`` or ``gammat_1_2`` is of."""
+    word = plain(name).rstrip("0123456789")
+    return next((kind for kind, names in _KINDS.items() if re.fullmatch(names, word)), None)
+
+
+def correlation_of(label: str, part: str) -> tuple[str, str, str]:
+    """Return a correlation's kind and its two samples, from its name or its file's in `data`."""
+    if (kind := kind_of(label) or kind_of(part)) is None:
+        raise ValueError(
+            f"{label!r} is none of xip, xim, gamma_t and w. Name the correlations as in `xip_1_2`, "
+            "with `columns` or `segment`, or give the arrays `kind`, `first` and `second`."
+        )
+    pairs = (re.findall(r"\d+", name) for name in (label, part))
+    first, second = next((pair for pair in pairs if len(pair) == 2), ("0", "0"))
+    return kind, first, second
+
+
+def arcminutes(unit: str | None, owner: str) -> float:
+    """Return the arcminutes in a unit of angle, which `owner` states."""
+    for start, size in _ARCMINUTES.items():
+        if (unit or "").strip().lower().startswith(start):
+            return size
+    stated = f"the unit {unit!r}" if unit else "no unit"
+    raise ValueError(f"{owner} has {stated}. State one of {', '.join(_ARCMINUTES)}.")
+
+
 def is_value(name: str, statistic: str | None = None) -> bool:
     """Say whether a name is one that we know as a measured value: ``P0``, ``xip`` or ``TT``."""
     word = plain(name)
     # Without `cl` in front, two fields are told from any two words only where the user says so.
     paired = _PREFIX.match(name.lower()) or (statistic == "angular_spectra" and name.isalnum())
     if (paired and fields_of(name)) or word in BAO_ENTRIES or _VALUE.fullmatch(word):
+        return True
+    # A number after `w` may as well count weights, unless the user has said what the vector is.
+    if kind_of(name) and (word.isalpha() or statistic == CORRELATIONS):
         return True
     return multipole_of(name) >= 0 and not name.isdecimal()
 

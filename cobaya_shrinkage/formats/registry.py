@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from cobaya_shrinkage.formats import boss_release, hdf5, lsstypes, numpy_files, pypower, sacc, text
+from cobaya_shrinkage.formats import (
+    boss_release,
+    fits,
+    hdf5,
+    lsstypes,
+    numpy_files,
+    pypower,
+    sacc,
+    text,
+    treecorr,
+    twopoint,
+)
 from cobaya_shrinkage.formats.contents import Contents, Matrix, Named, Vectors
 from cobaya_shrinkage.formats.disk import GZIP, File, gunzip, is_archive, is_text, reading
 from cobaya_shrinkage.statistics import Bins
@@ -23,14 +34,18 @@ def _read_hdf5(name: str, raw: bytes) -> Contents:
     root = hdf5.load(raw)
     if lsstypes.recognises(root):
         return lsstypes.read(root)
-    return sacc.read(name, raw) if sacc.is_root(root) else hdf5.read(root)
+    return (
+        sacc.read(name, raw) if sacc.is_root(root) else treecorr.read_group(root) or hdf5.read(root)
+    )
 
 
 # Each takes a file's name and content. What none of them recognises is read as a text table.
 FORMATS: tuple[tuple[Callable[[str, bytes], bool], Callable[[str, bytes], Contents]], ...] = (
     (numpy_files.recognises, numpy_files.read),
     (hdf5.recognises, _read_hdf5),
-    (sacc.recognises, sacc.read),
+    (twopoint.recognises, twopoint.read),
+    (treecorr.recognises, treecorr.read),
+    (fits.recognises, sacc.read),
     (boss_release.is_spectrum, boss_release.read_spectrum),
     (boss_release.is_matrix, boss_release.read_matrix),
     (pypower.recognises, pypower.read),

@@ -6,30 +6,33 @@ came from mocks.
 """
 
 import re
-import warnings
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cobaya_shrinkage.formats import fits
 from cobaya_shrinkage.formats.contents import CORRECTED_MARK, Contents, Matrix, Vectors
 from cobaya_shrinkage.formats.hdf5 import Group, optional
+from cobaya_shrinkage.formats.names import CORRELATIONS
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 KIND = "a SACC file"
 _SCALES = ("ell", "theta", "k", "s", "r", "radius", "rp", "z")
 _SPIN_2 = ("shear", "polarization")
+# The real-space data types, long and short.
+_KINDS = {
+    "xi_plus": r".*_xi_plus|xi_plus_re",
+    "xi_minus": r".*_xi_minus|xi_minus_re",
+    "gamma_t": r".*_xi_t|xi_0e|xi_e0",
+    "w": r".*_xi|xi_00",
+}
 
 # A data type with its tracers, and a tracer with one of its components: 0, e or b.
 Segment = tuple[str, tuple[str, ...]]
 Field = tuple[str, str]
-
-
-def recognises(name: str, raw: bytes) -> bool:
-    """Say whether a file is FITS."""
-    return raw.startswith(b"SIMPLE  =")
 
 
 def is_root(root: Group) -> bool:
@@ -38,33 +41,39 @@ def is_root(root: Group) -> bool:
 
 
 def _load(name: str, raw: bytes) -> Any:
-    fits = recognises(name, raw)
-    if fits and b"SACC" not in raw:
+    is_fits = fits.recognises(name, raw)
+    if is_fits and b"SACC" not in raw:
         raise ValueError(
-            "it is a FITS file, but not in the SACC format, and no other FITS is read. Save its "
-            "columns as a text table, or as .npz."
+            "it is a FITS file, but not SACC, twopoint or TreeCorr's, and no other FITS is read. "
+            "Save its columns as a text table, or as .npz."
         )
     if not Path(name).is_file():
         raise ValueError("sacc reads only from disk. Unpack the archive, and give its folder.")
     reader = optional("sacc").Sacc
-    with warnings.catch_warnings():
-        # astropy only warns of a file that was cut short, and reads the tables before the cut.
-        warnings.filterwarnings("error", message=".*(truncated|Error validating header).*")
-        return reader.load_fits(name) if fits else reader.load_hdf5(name)
+    with fits.whole():
+        return reader.load_fits(name) if is_fits else reader.load_hdf5(name)
+
+
+def _kind(data_type: str) -> str | None:
+    """Return the real-space correlation that a data type is, if any."""
+    return next((kind for kind, names in _KINDS.items() if re.fullmatch(names, data_type)), None)
 
 
 def _components(data_type: str) -> str | None:
-    """Return the two components, such as ``0e``, of a data type that is an angular spectrum."""
-    if short := re.fullmatch(r"cl_([0eb]{2})", data_type):
+    """Return the two components, such as ``0e``, of an angular spectrum or correlation."""
+    if short := re.fullmatch(r"(?:cl|xi)_([0eb]{2})", data_type):
         return short[1]
-    if (long := re.fullmatch(r"[^_]+_([a-z]+)([A-Z][a-z]+)?_cl(?:_([eb]+))?", data_type)) is None:
+    if _kind(data_type) in ("xi_plus", "xi_minus"):
+        return "ee"
+    pattern = r"[^_]+_([a-z]+)([A-Z][a-z]+)?_(?:cl|xi)(?:_t|_([eb]+))?"
+    if (long := re.fullmatch(pattern, data_type)) is None:
         return None
     letters, properties = iter(long[3] or ""), (long[1], (long[2] or long[1]).lower())
     return "".join(next(letters, "e") if kind in _SPIN_2 else "0" for kind in properties)
 
 
 def _fields(segments: list[Segment]) -> dict[Segment, list[str]]:
-    """Name each angular spectrum's two fields: a tracer, with its component if it has several."""
+    """Name each angular segment's two fields: a tracer, with its component if it has several."""
     spectra = {s: parts for s in segments if len(s[1]) == 2 and (parts := _components(s[0]))}
     scalar = {tracer for s, parts in spectra.items() if parts == "00" for tracer in s[1]}
     spin = {tracer for s, parts in spectra.items() if "0" not in parts for tracer in s[1]}
@@ -77,6 +86,8 @@ def _fields(segments: list[Segment]) -> dict[Segment, list[str]]:
         s: max((list(zip(s[1], order, strict=True)) for order in (parts, parts[::-1])), key=support)
         for s, parts in spectra.items()
     }
+    # The lens of a γt comes first.
+    pairs |= {s: pair[::-1] for s, pair in pairs.items() if _kind(s[0]) and pair[1][1] < pair[0][1]}
     counts = Counter(tracer for tracer, _ in {field for pair in pairs.values() for field in pair})
     return {
         segment: [f"{tracer} {part}" if counts[tracer] > 1 else tracer for tracer, part in pair]
@@ -94,9 +105,11 @@ def _bins(points: list[Any]) -> Bins:
         x = [points[place].tags[scale] if scale else np.nan for place in entries]
         name = f"{segment[0]}/{'-'.join(segment[1])}"
         part = Bins.of({"x": np.array(x, dtype=float)}).having(segment=name, label=name)
-        if scale == "ell" and segment in fields:
+        kind = _kind(segment[0])
+        if segment in fields and scale == ("theta" if kind else "ell"):
             first, second = fields[segment]
-            part = part.having(statistic="angular_spectra", first=first, second=second)
+            statistic = CORRELATIONS if kind else "angular_spectra"
+            part = part.having(statistic=statistic, kind=kind, first=first, second=second)
         parts.append(part)
     return Bins.join(parts).take(np.argsort(np.concatenate(list(places.values()))))
 
@@ -118,7 +131,7 @@ def read(name: str, raw: bytes) -> Contents:
 
 
 def write(
-    path: Path, source: Path, kept: IntArray, covariance: Array, mark: str, fits: bool
+    path: Path, source: Path, kept: IntArray, covariance: Array, mark: str, as_fits: bool
 ) -> None:
     """Write the `kept` points of `source`, in ascending order, with their windows and tracers."""
     content = _load(str(source), source.read_bytes())
@@ -138,4 +151,4 @@ def write(
             )
     content.add_covariance(covariance)
     content.metadata[CORRECTED_MARK] = mark
-    (content.save_fits if fits else content.save_hdf5)(str(path))
+    (content.save_fits if as_fits else content.save_hdf5)(str(path))

@@ -64,7 +64,9 @@ def read(raw: bytes) -> Contents:
     for place, name in (names or dict.fromkeys(np.flatnonzero(filled).tolist(), "")).items():
         column, name = cells[:, place], name.lstrip(".")
         if cells.dtype != float:
-            column = _column(column, places, meaning(name) in ("segment", "bin", "first", "second"))
+            column = _column(
+                column, places, meaning(name) in ("segment", "bin", "kind", "first", "second")
+            )
         while name in named:
             name += "'"
         named[name] = column

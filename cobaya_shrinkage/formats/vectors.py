@@ -6,10 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from cobaya_shrinkage.formats import columns, coordinates
+from cobaya_shrinkage.formats import columns, coordinates, treecorr
 from cobaya_shrinkage.formats.contents import Contents, Named, Said, Vectors, labels, numbers
 from cobaya_shrinkage.formats.header import is_unit, stated_units
-from cobaya_shrinkage.formats.names import BAO, BAO_ENTRIES, FACTS, meaning, multipole_of, plain
+from cobaya_shrinkage.formats.names import (
+    BAO,
+    BAO_ENTRIES,
+    CORRELATIONS,
+    FACTS,
+    meaning,
+    multipole_of,
+    plain,
+)
 from cobaya_shrinkage.formats.orientation import oriented
 from cobaya_shrinkage.statistics import STATISTICS, Bins
 from cobaya_shrinkage.support.arrays import Array
@@ -21,9 +29,13 @@ def measurement_in(contents: Contents, said: Said) -> Vectors:
         if contents.vector is None:
             raise ValueError(f"it is {contents.kind}, not a measurement.")
         return contents.vector
-    header, contents = [*contents.named] * contents.table, columns.named(contents, said)
-    if contents.bare is None:
-        return replace(interpret(contents, "data", said), header=header)
+    header = [*contents.named] * contents.table
+    contents, is_angular = (contents, False) if said.columns else treecorr.estimator(contents)
+    if (contents := columns.named(contents, said)).bare is None:
+        found = replace(interpret(contents, "data", said), header=header)
+        if is_angular and found.bins:
+            return replace(found, bins=found.bins.having(statistic=CORRELATIONS))
+        return found
     values = contents.bare.squeeze()
     values = values if values.ndim == 2 else values.ravel()
     if not values.size:

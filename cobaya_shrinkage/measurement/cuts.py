@@ -24,6 +24,8 @@ def called(bins: Bins, name: str) -> Flags:
     name, chosen = name.lower(), np.char.lower(bins["block"]) == name.lower()
     for segment, entries in bins.segments.items():
         chosen[entries] |= f"{segment}/".startswith(f"{name}/")
+    for label, entries in () if chosen.any() else bins.groups("label").items():
+        chosen[entries] |= "/" in label and f"{label}/".startswith(f"{name}/")
     if chosen.any():
         return chosen
     for statistic in STATISTICS.keys() & bins.groups("statistic").keys():

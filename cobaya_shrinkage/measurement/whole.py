@@ -8,7 +8,13 @@ from numpy.typing import NDArray
 
 from cobaya_shrinkage.formats.contents import labels
 from cobaya_shrinkage.formats.coordinates import ascending, labelled
-from cobaya_shrinkage.formats.names import BAO, fields_of, multipole_of
+from cobaya_shrinkage.formats.names import (
+    BAO,
+    CORRELATIONS,
+    correlation_of,
+    fields_of,
+    multipole_of,
+)
 from cobaya_shrinkage.measurement import bare
 from cobaya_shrinkage.measurement.cuts import ranges_of
 from cobaya_shrinkage.measurement.opening import Inputs, of_part, parts_of
@@ -112,6 +118,16 @@ def declared(inputs: Inputs, bins: Bins, part: str) -> Bins:
     return bins
 
 
+def _with_kinds(bins: Bins, part: str) -> Bins:
+    """Give real-space correlations the kinds and samples of their names, if they state none."""
+    if "kind" in bins.coordinates or (bins["statistic"] != CORRELATIONS).any():
+        return bins
+    own = np.where(bins.states("label"), bins["label"].astype(str), bins["column"])
+    names, inverse = np.unique(own, return_inverse=True)
+    kind, first, second = np.array([correlation_of(n, part) for n in names.tolist()])[inverse].T
+    return bins.having(kind=kind, first=first, second=second)
+
+
 def _fields(label: str, is_alone: bool) -> list[str]:
     """Return a spectrum's two fields. One that stands alone under any other label has one."""
     if (fields := fields_of(label)) or is_alone:
@@ -146,7 +162,7 @@ def _whole(inputs: Inputs) -> tuple[Bins, Bins | None, Array]:
             ell, bins = bins["ell"], labelled(bins, segment[own])
             bins = bins.having(ell=np.where(ell < 0, bins["ell"], ell))
         with inputs.naming(name):
-            bins = _prefixed(declared(inputs, bins, name), name)
+            bins = _prefixed(_with_kinds(declared(inputs, bins, name), name), name)
         final.append(bins if segment is None else bins.having(segment=segment[own]))
     raw = Bins.join(final).having(place=np.arange(ends[-1]))
     values = np.concatenate([values for _, values in parts.values()])

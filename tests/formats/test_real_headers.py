@@ -49,7 +49,8 @@ def test_treecorrs_files_give_the_estimator_alone_on_the_nominal_bins(tmp_path, 
     (tmp_path / "mocks").mkdir()
     rng, names = np.random.default_rng(0), ["d.txt", *(f"mocks/{n}.txt" for n in range(6))]
     data, *mocks = (correlation(kind, rng, tmp_path / name) for name in names)
-    found = pasted(partial(vector, tmp_path), "may or may not", data="d.txt", mocks="mocks")
+    found = vector(tmp_path, data="d.txt", mocks="mocks")
+    assert found.bins.statistic == "generic"  # x and y have no unit.
     assert_allclose(found.data, data, rtol=1e-10)
     assert_allclose(found.mocks, mocks, rtol=1e-10)
 
