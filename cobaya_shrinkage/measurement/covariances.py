@@ -13,10 +13,6 @@ from cobaya_shrinkage.measurement.selection import Selection
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.linalg import symmetric
 
-# A target is only a guide, and the integrals behind one often leave its two halves a few per cent
-# of the variance apart. A triangle or a Cholesky factor is further off.
-_SLIGHT_ASYMMETRY = 0.05
-
 
 def mock_count(inputs: Inputs, name: str, matrix: Matrix) -> float:
     """Return the number of mocks behind a covariance, which the user or the file must give."""
@@ -58,15 +54,10 @@ def on_bins(inputs: Inputs, option: str, name: str, matrix: Matrix, cuts: Select
         cut = project(project(matrix.values).T).T
         for place in np.flatnonzero(np.diag(cut) < 0):
             raise ValueError(f"{name} has a negative variance for {cuts.bins.label(place)}.")
-        if option == "target" and np.isfinite(cut).all() and (variance := np.diag(cut)).all():
-            asymmetry = np.max(np.abs(cut - cut.T) / np.sqrt(np.outer(variance, variance)))
-            # Below this, the halves differ only by rounding.
-            if 1e-8 < asymmetry <= _SLIGHT_ASYMMETRY:
-                cut = (cut + cut.T) / 2
-                inputs.note(
-                    option, f"{name} is asymmetric by {asymmetry:.2g}, and is made symmetric"
-                )
-        return symmetric(cut, len(cut), name, cuts.bins.label)
+        even = symmetric(cut, len(cut), name, cuts.bins.label)
+        if (np.abs(cut - even) > 1e-4 * np.sqrt(np.outer(np.diag(cut), np.diag(cut)))).any():
+            inputs.note(option, f"{name} is slightly asymmetric, and is made symmetric")
+        return even
 
 
 def note_replacement(inputs: Inputs, cuts: Selection, mocks: Array) -> None:

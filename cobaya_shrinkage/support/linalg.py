@@ -83,8 +83,11 @@ def symmetric(
         row, column = np.argwhere(~np.isfinite(matrix))[0]
         raise ValueError(f"{what} is NaN or infinite for {label(row)} and {label(column)}.")
     scale = np.sqrt(np.abs(np.diag(matrix)))
-    # Loose enough for a matrix that was saved as text with six digits.
-    unequal = np.abs(matrix - matrix.T) > 1e-4 * np.outer(scale, scale)
+    # The integrals behind a published covariance can leave its halves a few per cent of the
+    # variance apart. Those of a triangle or a Cholesky factor differ by its whole correlation.
+    scale = np.maximum(np.outer(scale, scale), np.finfo(float).tiny)
+    strongest = np.max(np.abs(matrix - np.diag(np.diag(matrix))) / scale)
+    unequal = np.abs(matrix - matrix.T) > np.clip(strongest / 2, 1e-4, 0.05) * scale
     if unequal.any():
         row, column = np.argwhere(unequal)[0]
         raise ValueError(

@@ -266,13 +266,16 @@ def test_a_mask_may_be_a_numbered_list(tmp_path, mask, kept):
     assert read(tmp_path, "5 / 6 / 7", mask=save(tmp_path, "m.txt", mask)).data.tolist() == kept
 
 
-def test_a_slightly_asymmetric_target_is_made_symmetric(tmp_path):
+def test_a_slightly_asymmetric_matrix_is_made_symmetric(tmp_path):
     name = save(tmp_path, "t.txt", [[1, 0.51], [0.49, 1]])
     found = read(tmp_path, "5 / 6", target=name)
     assert_allclose(found.target, [[1, 0.5], [0.5, 1]])
     assert "made symmetric" in found.notes[-1]
-    with pytest.raises(ValueError, match="not symmetric"):
-        read(tmp_path, "5 / 6", covariance=name, covariance_n_mocks=9)
+    given = read(tmp_path, "5 / 6", covariance=name, covariance_n_mocks=9)
+    assert_allclose(given.covariance, found.target)
+    for wrong in ([[1, 0.54], [0.46, 1]], [[1, 0], [0.01, 1]]):
+        with pytest.raises(ValueError, match="not symmetric"):
+            read(tmp_path, "5 / 6", target=save(tmp_path, "t.txt", wrong))
 
 
 @pytest.mark.parametrize("split", [15, 20])
@@ -314,7 +317,7 @@ def test_another_format_is_named(tmp_path):
     from astropy.table import Table
 
     Table({"k": K, "P0": DATA[0]}).write(tmp_path / "t.fits")
-    with pytest.raises(ValueError, match=r"FITS file, but not in the SACC format.*text table"):
+    with pytest.raises(ValueError, match=r"FITS file, but not SACC.*text table"):
         vector(tmp_path, data="t.fits")
     for content in ({"k": K.tolist()}, DATA.tolist()):
         with pytest.raises(ValueError, match=r"it is JSON.*text table"):

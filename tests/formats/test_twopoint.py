@@ -178,7 +178,8 @@ def test_released_files_are_read_and_written_as_the_package_has_them(real_data, 
     assert isinstance(found.bins, AngularBins if "band" in name else AngularCorrelationBins)
     assert len(found.data) == size
     assert_array_equal(found.data, values)
-    assert_allclose(found.covariance, covariance, rtol=1e-6)
+    covariance = (covariance + covariance.T) / 2  # KiDS's halves differ by 2% of the variance.
+    assert_allclose(found.covariance, covariance, rtol=1e-12)
 
     mocks = RANDOM.multivariate_normal(values, covariance, 400, method="cholesky")
     np.save("m.npy", mocks)

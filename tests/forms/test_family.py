@@ -38,19 +38,19 @@ def test_sample_sellentin_heavens_has_no_hartlap_factor():
 
 @pytest.mark.parametrize("name", [*SHRUNK, "empirical_bayes"])
 def test_a_shrunk_gaussian_has_no_hartlap_factor(name):
-    fit = estimate(MOCKS, name)
+    fit = estimate(MOCKS, name, directions=np.ones(D))
     check(fit, "gaussian", stats.multivariate_normal(cov=fit.covariance))
 
 
 @pytest.mark.parametrize("name", SHRUNK)
 @pytest.mark.parametrize("form", ["auto", "sellentin_heavens"])
 def test_a_shrunk_estimate_takes_the_place_of_the_sample(name, form):
-    fit = estimate(MOCKS, name)
+    fit = estimate(MOCKS, name, directions=np.ones(D))
     check(fit, form, stats.multivariate_t(df=N - D, shape=fit.covariance * (N - 1) / (N - D)))
 
 
 def test_the_predictive_t_has_the_estimate_as_its_covariance():
-    fit = estimate(MOCKS)
+    fit = estimate(MOCKS, directions=np.ones(D))
     check(fit, "auto", stats.multivariate_t(df=fit.dof, shape=fit.covariance * (1 - 2 / fit.dof)))
 
 
@@ -85,4 +85,6 @@ def test_auto_is_percival_for_the_sample():
 )
 def test_a_form_that_does_not_apply_is_refused(name, n, options, message):
     with pytest.raises(ValueError, match=message):
-        estimate(MOCKS[:n], name).loglike(**{"residual": RESIDUALS, **options})
+        estimate(MOCKS[:n], name, directions=np.ones(D)).loglike(
+            **{"residual": RESIDUALS, **options}
+        )

@@ -42,7 +42,7 @@ def integral(loglike, templates, priors):
 @pytest.mark.parametrize(("name", "form"), FORMS)
 @pytest.mark.parametrize("priors", [(FLAT, FLAT), (NARROW, WIDE), (WIDE, FLAT), (FLAT, NARROW)])
 def test_marginalising_equals_integrating(name, form, priors):
-    fit = estimate(MOCKS, name)
+    fit = estimate(MOCKS, name, directions=np.ones(D))
     normalize = form != "percival" and FLAT not in priors
     density = Density(DATA, fit.factor, fit.form(form, 3), None, priors, normalize)
     expected = integral(lambda r: fit.loglike(r, form, 3, normalize), BASIS[1:], priors)
@@ -51,7 +51,7 @@ def test_marginalising_equals_integrating(name, form, priors):
 
 @pytest.mark.parametrize(("name", "form"), [pair for pair in FORMS if pair[1] != "percival"])
 def test_an_added_covariance_is_a_convolution(name, form):
-    fit, added = estimate(MOCKS, name), BASIS[1:].T @ BASIS[1:]
+    fit, added = estimate(MOCKS, name, directions=np.ones(D)), BASIS[1:].T @ BASIS[1:]
     density = Density(DATA, fit.factor, fit.form(form), added, normalize=True)
     expected = integral(
         lambda r: fit.loglike(r, form, normalize=True), BASIS[1:], [LinearPrior(0, 1)] * 2
