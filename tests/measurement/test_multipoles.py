@@ -163,7 +163,7 @@ def test_a_covariance_needs_its_mock_count(tmp_path):
     [
         (COVARIANCE[:35], "square"),
         (COVARIANCE[:35, :35], r"36 \(ℓ = 0, 2, 4 before the cuts\).* 18 "),
-        (np.tril(COVARIANCE), "not symmetric for P0 at k = 0.015 and P0 at k = 0.025"),
+        (np.tril(COVARIANCE), "not symmetric for P0 at k = 0.015 and P0 at k = 0.035"),
         (-COVARIANCE, "negative variance"),
         (np.where(np.eye(36), np.nan, COVARIANCE), "NaN"),
     ],
