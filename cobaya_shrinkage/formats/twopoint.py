@@ -58,6 +58,10 @@ def _kind(table: Any) -> tuple[str, str]:
     return "", "12"
 
 
+def _named(name: str, pair: IntArray) -> list[str]:
+    return [f"{name}/{first}-{second}" for first, second in pair.T.tolist()]
+
+
 def _bins(table: Any, kind: str, sides: str, name: str) -> Bins:
     """Return a table's bins, with `name` in front of its segments."""
     rows, header = table.data, table.header
@@ -73,14 +77,13 @@ def _bins(table: Any, kind: str, sides: str, name: str) -> Bins:
     pair = np.stack([rows[f"BIN{side}"] for side in sides]).astype(int)
     kernels = [str(header.get(f"KERNEL_{side}", "")).lower() for side in sides]
     quantities = [header[f"QUANT{side}"] for side in sides] if kind else []
-    bins = Bins.of({"x": angles("ANG" if "ANG" in columns else "ANGBIN")}).having(
-        label=[f"{table.name}/{a}-{b}" for a, b in zip(rows["BIN1"], rows["BIN2"], strict=True)]
-    )
+    bins = Bins.of({"x": angles("ANG" if "ANG" in columns else "ANGBIN")})
+    bins = bins.having(label=_named(table.name, pair[:: 1 if sides == "12" else -1]))
     if {"ANGLEMIN", "ANGLEMAX"} <= columns.keys():
         bins = bins.having(edges=np.column_stack([angles("ANGLEMIN"), angles("ANGLEMAX")]))
     if len(set(quantities)) == len(set(kernels)) == 1:
         pair = np.sort(pair, axis=0)
-    bins = bins.having(segment=[f"{name}/{a}-{b}" for a, b in pair.T])
+    bins = bins.having(segment=_named(name, pair))
     if not kind:
         return bins
     if kind.startswith("cl"):
@@ -88,7 +91,9 @@ def _bins(table: Any, kind: str, sides: str, name: str) -> Bins:
         bins = bins.having(statistic=AngularBins.statistic)
     else:
         bins = bins.having(statistic=AngularCorrelationBins.statistic, kind=kind)
-    first, second = ([f"{k} {n}" for n in side] for k, side in zip(kernels, pair, strict=True))
+    first, second = (
+        [f"{k} {n}" for n in side] for k, side in zip(kernels, pair.tolist(), strict=True)
+    )
     return bins.having(first=first, second=second)
 
 
