@@ -46,6 +46,8 @@ class PhysicalFit:
         How many of the numbers the mocks decided, and not their priors.
     n_shaping : float
         How many of those shape the coherent fluctuations.
+    cost : float
+        Minus the log posterior there, less a constant that all models of these mocks share.
     """
 
     model: Physical
@@ -53,6 +55,7 @@ class PhysicalFit:
     amplitude: float
     n_fitted: float
     n_shaping: float
+    cost: float
 
     @cached_property
     def covariance(self) -> Array:
@@ -182,7 +185,7 @@ def fit_physical(model: Physical, mocks: Array, n_fitted: float = 1.0) -> Physic
     # The coherent size, which is last, is left out of the count: whoever uses it fits it again.
     counts = dict(zip(model.priors, map(np.sum, decided), strict=False))
     n_fitted, n_shaping = n_fitted + sum(counts.values()), sum(counts[k] for k in model.shaping)
-    return PhysicalFit(model, posterior.values(point), amplitude, n_fitted, n_shaping)
+    return PhysicalFit(model, posterior.values(point), amplitude, n_fitted, n_shaping, cost)
 
 
 def _cost_at_start(model: Physical, mocks: Array) -> float:
@@ -192,14 +195,14 @@ def _cost_at_start(model: Physical, mocks: Array) -> float:
 
 
 def fit_with_units(model: Callable[[Array], Physical], guess: Array, mocks: Array) -> PhysicalFit:
-    """Return the fit of `model(units)`, with a (d,) `guess` of them or with none.
+    """Return the more probable fit of `model(units)`: with a (d,) `guess` of them, or with none.
 
-    The mocks' likelihood chooses, at the centres of the priors: a fit of the wrong model would
-    take many steps, only to mimic the right one.
+    A fit in wrong units takes many steps, so the plain one is made only if it starts ahead.
     """
-    guessed = model(guess)
+    fit = fit_physical(model(guess), mocks)
     if (guess != 1).any():
         plain = model(np.ones(guess.size))
-        if _cost_at_start(plain, mocks) + _GUESS_ODDS < _cost_at_start(guessed, mocks):
-            return fit_physical(plain, mocks, 1 + _UNUSUAL)
-    return fit_physical(guessed, mocks)
+        if _cost_at_start(plain, mocks) < _cost_at_start(fit.model, mocks):
+            rival = fit_physical(plain, mocks, 1 + _UNUSUAL)
+            return rival if rival.cost + _GUESS_ODDS < fit.cost else fit
+    return fit
