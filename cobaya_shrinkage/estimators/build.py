@@ -1,7 +1,7 @@
 """The one way from mocks to an `Estimate`: `prepare`, and then `build`."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -21,7 +21,7 @@ from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.resampling import as_mocks
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR, ESTIMATORS, Estimator
-from cobaya_shrinkage.estimators.targets import fixed_target, weight_warnings
+from cobaya_shrinkage.estimators.targets import fixed_target
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array, IntArray
@@ -32,6 +32,8 @@ from cobaya_shrinkage.support.linalg import (
     threads_for,
 )
 
+# A target that makes up less than this share of an estimate is as good as unused.
+_NO_WEIGHT = 0.03
 _ANALYTICAL_WARNING = (
     "The `analytical` target is the paper's, and has no shot noise: on BOSS it is 11 to 400 times "
     "too small, and the error bars come out too tight. Use `target: gaussian` unless you are "
@@ -130,6 +132,25 @@ def _standardized(estimator: Estimator, request: Request) -> Result:
     return replace(result, covariance=result.covariance * units, summary=summary)
 
 
+def _unused(request: Request, shares: Mapping[str, float]) -> Iterator[str]:
+    """Yield a warning for each target that the user brought, and the estimate all but ignores."""
+    checks = {}
+    if isinstance(request.target, np.ndarray):
+        checks["target"] = (
+            "is a covariance, and not a precision or a noisy sample covariance (give those mocks "
+            "as `approximate_mocks`)"
+        )
+    if request.approximate is not None:
+        checks["approximate_mocks"] = "is the same statistic, with no factor such as s²"
+    for option, check in checks.items():
+        if (share := shares.get(option, 1)) < _NO_WEIGHT:
+            yield (
+                f"`{option}` gets next to no weight ({share:.1%}): the mocks are described better "
+                "without. Check that it has the mocks' bins, order and units, is of the same "
+                f"sample, and {check}. If all that holds, it adds nothing to these mocks."
+            )
+
+
 def build(
     name: str,
     request: Request,
@@ -159,7 +180,7 @@ def build(
         covariance = result.covariance + result.covariance.T
         covariance /= 2
         chosen = result.diagnostics, result.summary, result.dof
-        found = (*result.warnings, *weight_warnings(request, result.diagnostics))
+        found = tuple(_unused(request, result.shares))
         fit = Estimate(name, covariance, n, *chosen, found, bins=request.bins, origin=origin or {})
         fit.factor  # noqa: B018 - a singular estimate must fail here, not at its first use
     except NotPositiveDefiniteError as error:

@@ -7,24 +7,6 @@ from typing import Any
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
 
-# A target that makes up less than this share of an estimate is as good as unused.
-NO_WEIGHT = 0.03
-
-
-def unused(option: str, share: float) -> str:
-    """Return the warning that what the user gave as `option` has next to no weight."""
-    own = "is the same statistic, with no factor such as s²"
-    if option == "target":
-        own = (
-            "is a covariance, and not a precision or a noisy sample covariance (give those mocks "
-            "as `approximate_mocks`)"
-        )
-    return (
-        f"`{option}` gets next to no weight ({share:.1%}): the mocks are described better without. "
-        f"Check that it has the mocks' bins, order and units, is of the same sample, and {own}. If "
-        "all that holds, it adds nothing to these mocks."
-    )
-
 
 @dataclass(frozen=True, eq=False)
 class Request:
@@ -75,12 +57,12 @@ class Result:
         The same for the log, in a sentence or two.
     dof : float or None
         The degrees of freedom of a predictive t whose covariance is `covariance`.
-    warnings : tuple of str
-        What the user should look into.
+    shares : mapping
+        How much of the covariance comes from any "target", and from any "approximate_mocks".
     """
 
     covariance: Array
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
     summary: str = ""
     dof: float | None = None
-    warnings: tuple[str, ...] = ()
+    shares: Mapping[str, float] = field(default_factory=dict)

@@ -34,4 +34,5 @@ def covariance_shrinkage(request: Request) -> Result:
     intensity = float(np.clip(noise / distance, 0, 1)) if distance else 1.0
     gap *= 1 - intensity
     gap += target
-    return Result(gap, {"intensity": intensity}, f"intensity {intensity:.4g}")
+    shares = dict.fromkeys(("target", "approximate_mocks"), intensity)
+    return Result(gap, {"intensity": intensity}, f"intensity {intensity:.4g}", shares=shares)

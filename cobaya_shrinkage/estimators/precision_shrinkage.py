@@ -44,4 +44,6 @@ def precision_shrinkage(request: Request) -> Result:
             "sample's precision. Use another `target`, `estimator: covariance_shrinkage` or "
             "`estimator: empirical_bayes`."
         ) from None
-    return Result(covariance, {"alpha": alpha, "beta": beta}, f"alpha {alpha:.6g}, beta {beta:.4g}")
+    shares = dict.fromkeys(("target", "approximate_mocks"), max(1 - alpha / (1 - d / n), 0))
+    summary = f"alpha {alpha:.6g}, beta {beta:.4g}"
+    return Result(covariance, {"alpha": alpha, "beta": beta}, summary, shares=shares)

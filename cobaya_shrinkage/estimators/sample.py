@@ -23,6 +23,11 @@ def sample(request: Request) -> Result:
     return Result(sample_covariance(request.mocks))
 
 
+def worth_of(squared_loss: float, n_bins: int) -> float:
+    """Return the n at which the sample covariance has this loss², about d(d + 1)/(n − d)."""
+    return n_bins + n_bins * (n_bins + 1) / squared_loss
+
+
 def pseudo_mocks(covariance: Array, n_mocks: int, mean: Array | None, seed: int = 0) -> Array:
     """Return (n, d) mocks with exactly this sample covariance and mean; n must exceed d.
 

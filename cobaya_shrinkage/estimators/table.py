@@ -6,7 +6,7 @@ from typing import Literal
 
 from cobaya_shrinkage.estimators.contract import Request, Result
 from cobaya_shrinkage.estimators.covariance_shrinkage import covariance_shrinkage
-from cobaya_shrinkage.estimators.empirical_bayes import LEAST_MOCKS, empirical_bayes
+from cobaya_shrinkage.estimators.empirical_bayes.estimator import LEAST_MOCKS, empirical_bayes
 from cobaya_shrinkage.estimators.nercome import nercome
 from cobaya_shrinkage.estimators.precision_shrinkage import precision_shrinkage
 from cobaya_shrinkage.estimators.qis import qis

@@ -1,14 +1,12 @@
 """The fixed shrinkage targets, each as a covariance."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from cobaya_shrinkage.estimators.contract import NO_WEIGHT, Request, unused
-from cobaya_shrinkage.estimators.empirical_bayes import Approximate
+from cobaya_shrinkage.estimators.contract import Request
+from cobaya_shrinkage.estimators.empirical_bayes.estimator import approximate_estimate
 from cobaya_shrinkage.estimators.sample import centred
 from cobaya_shrinkage.statistics import Bins, MultipoleBins
 from cobaya_shrinkage.statistics.physical import (
@@ -109,21 +107,10 @@ def fixed_target(request: Request) -> Array | None:
     """
     if request.approximate is not None:
         own = fixed_target(replace(request, mocks=request.approximate, approximate=None))
-        second = Approximate.of(request.approximate, request.bins, own, request.kept)
+        second = approximate_estimate(request.approximate, own, request)
         return _at_amplitude_of(request.mocks, second.covariance)
     if not isinstance(request.target, str):
         return request.target
     if request.target == "empirical":
         return None
     return gaussian_target(request) if request.target == "gaussian" else analytical_target(request)
-
-
-def weight_warnings(request: Request, diagnostics: Mapping[str, Any]) -> tuple[str, ...]:
-    """Warn if one of the paper's estimators all but ignores a target that the user brought."""
-    n, d = request.mocks.shape
-    share = diagnostics.get("intensity", 1.0)
-    if "alpha" in diagnostics:
-        share = 1 - diagnostics["alpha"] / (1 - d / n)
-    brought = request.approximate is not None or isinstance(request.target, np.ndarray)
-    option = "target" if request.approximate is None else "approximate_mocks"
-    return (unused(option, max(share, 0)),) if brought and share < NO_WEIGHT else ()

@@ -9,8 +9,8 @@ from scipy import linalg
 from cobaya_shrinkage import Bins, MultipoleBins, estimate
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.contract import Request
-from cobaya_shrinkage.estimators.empirical_bayes import calibration
-from cobaya_shrinkage.estimators.empirical_bayes.search import FitError, fit_family
+from cobaya_shrinkage.estimators.empirical_bayes import estimator
+from cobaya_shrinkage.estimators.empirical_bayes.search import fit_family
 from cobaya_shrinkage.estimators.targets import gaussian_covariance
 
 K = np.tile(np.arange(0.025, 0.14, 0.01), 2)
@@ -193,10 +193,10 @@ def test_a_failed_search_is_a_stated_fall_back_or_an_error(monkeypatch):
     def failing(*names):
         def search(family, *arguments, **options):
             if family.name in names:
-                raise FitError("the search stopped")
+                raise np.linalg.LinAlgError("the search stopped")
             return fit_family(family, *arguments, **options)
 
-        monkeypatch.setattr(calibration, "fit_family", search)
+        monkeypatch.setattr(estimator, "fit_family", search)
 
     failing("multipoles", "modes", "generic")
     fit = estimate(draw(20), bins=MULTIPOLES)

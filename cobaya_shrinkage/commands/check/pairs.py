@@ -9,7 +9,7 @@ import numpy as np
 
 from cobaya_shrinkage.commands.shared.refits import Mapper, Recipe, Trial
 from cobaya_shrinkage.estimators.result import Estimate
-from cobaya_shrinkage.estimators.worth import worth_of
+from cobaya_shrinkage.estimators.sample import worth_of
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 Range = tuple[float, float]

@@ -20,7 +20,7 @@ from cobaya_shrinkage.commands.shared.refits import Trial, disjoint_sets, folds
 from cobaya_shrinkage.commands.shared.run import Run, RunInput, open_run, term
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.contract import Request
-from cobaya_shrinkage.estimators.empirical_bayes.approximate import Approximate
+from cobaya_shrinkage.estimators.empirical_bayes.estimator import approximate_estimate
 from cobaya_shrinkage.estimators.guard import guard
 from cobaya_shrinkage.estimators.intake import checked_mocks
 from cobaya_shrinkage.estimators.table import ESTIMATORS
@@ -63,7 +63,7 @@ def _contest(run: Run, like: ShrinkageLikelihood, request: Request, names: list[
         with suppress(TheoryError):  # It rejects part of the grid. The report names the method.
             posterior = GridModel(fit, guide.data, reference, lambda point: guide.rows(point)[0])
     if request.approximate is not None:  # Kept now, or each trial's copy would estimate it again.
-        Approximate.of(request.approximate, request.bins, None, request.kept)
+        approximate_estimate(request.approximate, None, request)
     entrants = contenders(request, names, method.target_file, method.standardize)
     n_parameters = like.analysis.n_parameters(like.n_counted)
     return Contest(request, entrants, fit.names, n_parameters, linear, posterior, reference)

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
-from cobaya_shrinkage.estimators.empirical_bayes.averaging import Average
+from cobaya_shrinkage.estimators.empirical_bayes.evidence import Posterior
+from cobaya_shrinkage.estimators.empirical_bayes.search import FittedTarget
 from cobaya_shrinkage.estimators.empirical_bayes.segments import Segments
+from cobaya_shrinkage.estimators.empirical_bayes.target_family import Fields
 from cobaya_shrinkage.support.arrays import Array
 
 # A variance that is too small by this factor covers 62% of the time, for 68%.
@@ -50,17 +52,19 @@ def correlated(white: Array, segments: Segments) -> bool:
     return smooth < _CHANCE_SMOOTH or _chance(unit, np.ones(len(unit))) < _CHANCE_ANY
 
 
-def understatement(mean: Average) -> float:
+def understatement(fit: FittedTarget) -> float:
     """Return the factor by which the variance of such a parameter may be too small."""
-    # A covariance that was given explains the modes, unless the mocks have ruled it out.
-    fit = max((part for _, part in mean.parts), key=lambda part: part.family.log_odds).fit
-    family, contrasts, plain = fit.evidence.family, fit.evidence.contrasts, fit.without_modes()
-    d, m = contrasts.shape
-    if family.n_known and family.scatter.n_modelled == d:
+    family, (d, m) = fit.family, fit.family.contrasts.shape
+    if d == 1 or (family.n_known and family.scatter.n_modelled == d):
         return 1.0
-    if d == 1 or not correlated(plain.whiten(contrasts)[0], family.scatter.segments):
+    # The target alone, without the correlations that were learned from the mocks.
+    scale, innovation, link, factor, amplitude = fit.posterior.fields
+    known = np.where(np.arange(amplitude.size) < family.n_known, amplitude, -np.inf)
+    fields = Fields(scale, 0 * innovation, 0 * link, 0 * factor, known)
+    plain = Posterior(family.design, fields, fit.posterior.kappa, np.zeros((d, 1)), 0)
+    if not correlated(plain.whiten(family.contrasts), family.scatter.segments):
         return 1.0
-    root = plain.whiten(fit.root())[0]
+    root = plain.whiten(fit.posterior.root())
     strongest = linalg.eigvalsh(root @ root.T, subset_by_index=[d - 1, d - 1])[0]
     # The fit may have missed what the test found, which is at least two errors of a variance.
     strength = max(strongest * d / np.sum(root**2), 1 + 2 * np.sqrt(2 / m))
