@@ -1,4 +1,4 @@
-"""Mocks that are tied to each other: copies, views of one box, and pairs with opposite phases.
+"""Mocks that are not independent draws of one sample: copies, views, pairs, or two samples.
 
 A correlation ρ between two mocks costs the covariance ρ², so each test looks for both signs.
 """
@@ -9,13 +9,22 @@ import numpy as np
 from scipy import special
 
 from cobaya_shrinkage.estimators.guard.finding import HARMFUL, LEVEL, Finding, Names
-from cobaya_shrinkage.estimators.guard.modes import Modes, unit_rows
+from cobaya_shrinkage.estimators.guard.modes import (
+    LEAST_MOCKS,
+    Modes,
+    informative,
+    some_bins,
+    unit_rows,
+)
 from cobaya_shrinkage.support.arrays import Array, IntArray
+from cobaya_shrinkage.support.linalg import equal_rows
 
 # Of many mocks only some are compared with all others, so that the cost is linear in n.
 _MOST_PAIRS, _SOME = 2**22, 128
 # One mock's closeness to its two nearest has about this scatter for independent mocks.
 _CLOSENESS_SCATTER = 0.35
+# Two samples are sought along this many leading components.
+_COMPONENTS = 3
 
 # Pairs of mocks that are alike, as two lists of rows, and their redundancy: the mean, over mocks,
 # of the sum of ρ² with all others. The n mocks are worth n / (1 + redundancy) independent ones.
@@ -145,19 +154,17 @@ def _in_groups(modes: Modes, level: float) -> _Links | None:
     return rows, nearest, float(np.mean(_correlations(modes, rows, nearest) ** 2))
 
 
-def _groups(first: IntArray, second: IntArray) -> list[IntArray]:
+def _groups(first: IntArray, second: IntArray) -> list[list[int]]:
     """Return the sets of rows that the pairs connect."""
-    from scipy.sparse import coo_array, csgraph  # Late, since only a finding needs them.
+    from scipy.cluster.hierarchy import DisjointSet  # Late, since only a finding needs it.
 
-    size = max(first.max(), second.max()) + 1
-    graph = coo_array((np.ones(len(first)), (first, second)), shape=(size, size))
-    labels = csgraph.connected_components(graph, directed=False)[1]
-    order = np.argsort(labels, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-    return [rows for rows in groups if len(rows) > 1]
+    groups = DisjointSet(np.union1d(first, second))
+    for pair in zip(first, second, strict=True):
+        groups.merge(*pair)
+    return sorted(sorted(rows) for rows in groups.subsets() if len(rows) > 1)
 
 
-def spoils(redundancy: float, n_mocks: int, n_bins: int) -> bool:
+def _spoils(redundancy: float, n_mocks: int, n_bins: int) -> bool:
     """Say whether this much redundancy would make the error bars too tight.
 
     The noise of a covariance costs an error bar about d / (n − d) of itself. That is corrected
@@ -166,7 +173,7 @@ def spoils(redundancy: float, n_mocks: int, n_bins: int) -> bool:
     return redundancy * n_bins / max(n_mocks - n_bins, n_bins) > HARMFUL
 
 
-def find_dependence(modes: Modes, n_bins: int, names: Names) -> Iterator[Finding]:
+def _ties(modes: Modes, n_bins: int, names: Names) -> Iterator[Finding]:
     """Yield the near-copies and the correlated groups; `n_bins` is the whole vector's length."""
     n = len(modes.mocks)
     for test in (_copies, _in_order, _in_groups):
@@ -189,4 +196,89 @@ def find_dependence(modes: Modes, n_bins: int, names: Names) -> Iterator[Finding
             )
         # Only for copies is each group certain.
         spare = [row for rows in groups for row in rows[1:]] if test is _copies else []
-        yield Finding("dependent_mocks", spoils(redundancy, n, n_bins), message, names.of(spare))
+        yield Finding("dependent_mocks", _spoils(redundancy, n, n_bins), message, names.of(spare))
+
+
+def _best_split(scores: Array, order: IntArray, any_order: bool) -> tuple[float, IntArray]:
+    """Return the log chance of the best split of unit `scores` in `order`, and its first part.
+
+    The share of the variance that a fixed split explains has a beta distribution. The chance
+    counts every split that might have been chosen.
+    """
+    n = len(scores)
+    least = max(2, n // 4 + 1 if any_order else min(n // 8, 10))
+    sizes = np.arange(least, n - least + 1)
+    explained = np.cumsum(scores[order])[sizes - 1] ** 2 * n / (sizes * (n - sizes))
+    # The tail's leading term, which bounds it and does not underflow.
+    half = (n - 2) / 2
+    chances = half * np.log(np.maximum(1 - explained, 1e-300)) - np.log(explained + 1e-300) / 2
+    chances += np.log(len(sizes) / half) - special.betaln(half, 0.5)
+    if any_order:
+        chances -= np.log(n + 1) + special.betaln(sizes + 1, n - sizes + 1)
+    return float(chances.min()), order[: sizes[chances.argmin()]]
+
+
+def _two_samples(modes: Modes, names: Names) -> Finding | None:
+    """Return a split of the mocks into two samples with different means, if there is one."""
+    mocks, components, n = modes.mocks, modes.scores, len(modes.mocks)
+    splits = [_best_split(scores, np.arange(n), False) for scores in components.T[:_COMPONENTS]]
+    # With few bins, a statistic may well have two peaks of its own.
+    if components.shape[1] >= _COMPONENTS:
+        splits.append(_best_split(components[:, 0], np.argsort(components[:, 0]), True))
+    chance, first = min(splits, key=lambda split: split[0])
+    if chance > np.log(LEVEL / len(splits)):
+        return None
+    second = np.setdiff1d(np.arange(n), first)
+    offset = mocks[first].mean(axis=0) - mocks[second].mean(axis=0)
+    between = offset**2 * len(first) * len(second) / n**2
+    within = np.maximum(1 - between, 1e-12)
+    message = (
+        f"The mocks are two samples, whose means differ by up to "
+        f"{np.max(np.abs(offset) / np.sqrt(within)):.2g}σ in a bin: "
+        f"{names.groups(sorted([first, second], key=np.min))}. Their difference would pass for "
+        "noise: check their redshifts, cosmologies and pipelines."
+    )
+    growth = np.mean(within**-0.5) - 1
+    fewer = names.of(min(second, first, key=len))
+    return Finding("dependent_mocks", bool(growth > HARMFUL), message, fewer)
+
+
+def are_coarse(mocks: Array) -> bool:
+    """Say whether two mocks may well agree by chance, as short vectors of counts do."""
+    n, d = mocks.shape
+    chance = n * (n - 1) / 2
+    for column in some_bins(mocks).T:
+        counts = np.unique(column, return_counts=True)[1]
+        if (chance := chance * (counts @ counts - n) / (n * (n - 1) or 1)) < 1e-5:
+            break
+    return d < 2 or chance >= 1e-5
+
+
+def find_repeats(mocks: Array, names: Names) -> Finding | None:
+    """Return the mocks that are identical to earlier ones."""
+    pairs = equal_rows(mocks)
+    spare = [second for _, second in pairs]
+    if not pairs or are_coarse(np.delete(mocks, spare, axis=0)):
+        return None
+    first, second = pairs[0]
+    message = f"Two mocks are identical: {names.one(second)} repeats {names.one(first)}."
+    if len(pairs) > 1:
+        message = f"Some mocks are identical: {names.groups(pairs)}."
+    # A repeat is always a slip and is easily mended, so only a very rare one is let pass.
+    share = 2 * len(pairs) / len(mocks)
+    stops = share >= 0.01 or _spoils(share, *mocks.shape)
+    return Finding("dependent_mocks", stops, message, names.of(spare))
+
+
+def find_dependence(mocks: Array, names: Names) -> Finding | None:
+    """Return the worst sign that the mocks are not one sample of independent ones."""
+    judged = informative(some_bins(mocks))
+    if len(mocks) < LEAST_MOCKS or are_coarse(judged):
+        return None
+    modes = Modes.of(judged)
+    others = list(_ties(modes, mocks.shape[1], names))
+    if found := _two_samples(modes, names):
+        # Two samples pass for correlated groups, and one group of many for a small sample.
+        others.insert(0 if len(found.spare) > max(len(mocks) / 4, 2) else len(others), found)
+    # The tests overlap, so the first of those that would stop speaks for all.
+    return max(others, key=lambda finding: finding.stops, default=None)

@@ -4,19 +4,16 @@ A shrinkage estimator would give such a bin one, and so count information that i
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cobaya_shrinkage.estimators.guard.finding import LEVEL, listed
 from cobaya_shrinkage.estimators.guard.modes import side_by_side
 from cobaya_shrinkage.estimators.guard.rounding import epsilons, lattice_errors, rounding_errors
 from cobaya_shrinkage.estimators.intake import column_name
 from cobaya_shrinkage.statistics import Bins
-from cobaya_shrinkage.support.arrays import Array, IntArray
+from cobaya_shrinkage.support.arrays import Array, Flags, IntArray
 from cobaya_shrinkage.support.linalg import cholesky, threads_for, whitener
 
 # A bin is nearly always empty if at most this share of the mocks, and fewer than this many, differ.
@@ -27,28 +24,24 @@ _CORRELATED, _EXACT = 0.1, 3e-4
 _SEARCHED = 12
 _RIDGE = 1e-11
 
-# A column to cut, and why. In the reason, each {} stands for one of the columns that follow it.
-_Idle = tuple[int, str, tuple[int, ...]]
+# Columns to cut, each with its reason.
+_Idle = Iterator[tuple[int, str]]
 
 
-@dataclass(frozen=True, eq=False)
 class _Columns:
-    """The values as the files hold them, with no constant column, and each column's segment.
+    """Some `places` of the mocks, as the files hold them.
 
     The rows stand for `n` independent mocks: fewer than they are, if they are resamples.
     """
 
-    values: Array
-    segment: NDArray[np.generic]
-    n: int
+    def __init__(self, mocks: Array, bins: Bins | None, places: IntArray, n: int) -> None:
+        self.bins, self.places, self.n = bins, places, min(n, len(mocks))
+        self.values = mocks.take(places, axis=1)
+        self.deviations = self.values - self.values.mean(axis=0)
+        self.sigma = np.sqrt(np.einsum("ij,ij->j", self.deviations, self.deviations) / len(mocks))
 
-    @cached_property
-    def deviations(self) -> Array:
-        return self.values - self.values.mean(axis=0)
-
-    @cached_property
-    def sigma(self) -> Array:
-        return np.sqrt(np.einsum("ij,ij->j", self.deviations, self.deviations) / len(self.values))
+    def name(self, column: int) -> str:
+        return column_name(self.places[column], self.bins)
 
     def errors(self, places: IntArray | slice) -> Array:
         """Return these columns' rounding errors, and then their coarseness, as two rows."""
@@ -60,7 +53,7 @@ class _Columns:
         """Return the share of its scatter to which no relation holds by luck."""
         return np.power(LEVEL / len(self.sigma) ** 2, 1 / np.maximum(dof, 0.1))
 
-    def holds(self, residuals: Array, errors: Array, dof: int | IntArray) -> NDArray[np.bool_]:
+    def holds(self, residuals: Array, errors: Array, dof: int | IntArray) -> Flags:
         """Say which relations hold, from their residuals and `errors`, as shares of their scatter.
 
         A residual must lie three times nearer to the rounding than to the scatter, in the
@@ -82,7 +75,7 @@ def _neighbours(points: Array) -> tuple[IntArray, IntArray, Array]:
     return np.minimum(one, other), np.maximum(one, other), squares
 
 
-def _repeats(columns: _Columns) -> Iterator[_Idle]:
+def _repeats(columns: _Columns) -> _Idle:
     """Yield the columns that repeat an earlier one, in any units and with either sign."""
     n, sigma = columns.n, columns.sigma
     first, second, squares = _neighbours(np.abs(columns.deviations[:_SEARCHED]) / sigma)
@@ -101,10 +94,10 @@ def _repeats(columns: _Columns) -> Iterator[_Idle]:
     equal = (columns.values[:, first] == columns.values[:, second]).all(axis=0)
     equal &= (np.sqrt(np.e) * errors[1]) ** len(columns.values) * len(sigma) < 10 * LEVEL
     for pair in np.flatnonzero(equal | columns.holds(residuals, errors, n - 2 + same_units)):
-        yield second[pair], "{} repeats {}", (second[pair], first[pair])
+        yield second[pair], f"{columns.name(second[pair])} repeats {columns.name(first[pair])}"
 
 
-def _fixed_sums(columns: _Columns) -> Iterator[_Idle]:
+def _fixed_sums(columns: _Columns) -> _Idle:
     """Yield one column of each run whose sum is fixed, as that of a normalised histogram is.
 
     The running sums at the two ends of such a run are equal.
@@ -116,7 +109,8 @@ def _fixed_sums(columns: _Columns) -> Iterator[_Idle]:
     limit = _CORRELATED * columns.unlikely(n - 1)
     near = squares < 4 * limit**2 * (running[0, stops] - running[0, starts])
     # A segment in small units is lost in the running sum of those before it.
-    edges = [0, *np.flatnonzero(columns.segment[1:] != columns.segment[:-1]) + 1, d]
+    segment = np.zeros(d) if columns.bins is None else columns.bins.segment[columns.places]
+    edges = [0, *np.flatnonzero(segment[1:] != segment[:-1]) + 1, d]
     runs = {*zip(starts[near], stops[near], strict=True), *pairwise(edges), (0, d)}
     for start, stop in sorted(runs, key=lambda run: (run[1] - run[0], run[0])):
         scatter = np.linalg.norm(sigma[start:stop])
@@ -128,11 +122,12 @@ def _fixed_sums(columns: _Columns) -> Iterator[_Idle]:
             if columns.holds(residual, errors, n - 1):
                 # Without a bin that hardly varies, the sum of the others would still be fixed.
                 widest = start + int(np.argmax(sigma[start:stop]))
-                yield widest, "the sum from {} to {} is fixed", (start, stop - 1)
+                ends = columns.name(start), columns.name(stop - 1)
+                yield widest, "the sum from {} to {} is fixed".format(*ends)
                 return
 
 
-def _combinations(columns: _Columns) -> Iterator[_Idle]:
+def _combinations(columns: _Columns) -> _Idle:
     """Yield the columns that the earlier ones explain, of as many as the mocks' rank."""
     n, d = columns.n, min(len(columns.sigma), columns.n - 1)
     if not 1 < d < len(columns.values) - 1:
@@ -151,12 +146,12 @@ def _combinations(columns: _Columns) -> Iterator[_Idle]:
     # The bins of a smooth statistic nearly explain each other, so only rounding itself counts.
     is_rounding = residuals < np.maximum(2 * errors[0], 1e-6)
     for column in suspects[is_rounding & columns.holds(residuals, errors, dof[suspects])]:
-        yield column, "{} is a combination of other columns", (column,)
+        yield column, f"{columns.name(column)} is a combination of other columns"
 
 
-def _unvaried(mocks: Array, keep_rare: bool) -> Iterator[_Idle]:
+def _unvaried(columns: _Columns, keep_rare: bool) -> _Idle:
     """Yield the columns that have one value in all mocks, or in nearly all."""
-    n = len(mocks)
+    mocks, n = columns.values, len(columns.values)
     # The value that nearly all mocks share is the median of any 21.
     some = np.sort(mocks[: 2 * _ENOUGH_EVENTS + 1], axis=0)
     usual = some[len(some) // 2]
@@ -165,10 +160,10 @@ def _unvaried(mocks: Array, keep_rare: bool) -> Iterator[_Idle]:
     for column in np.flatnonzero(np.sum(np.abs(some - usual) > slack, axis=0) <= most).tolist():
         others = np.sum(np.abs(mocks[:, column] - usual[column]) > slack[column])
         if not others:
-            yield column, "every mock has the same value in {}", (column,)
+            yield column, f"every mock has the same value in {columns.name(column)}"
         elif others <= most:
-            reason = f"{{}} is {usual[column]:g} in all but {others} of the {n} mocks"
-            yield column, reason, (column,)
+            share = f"all but {others} of the {n} mocks"
+            yield column, f"{columns.name(column)} is {usual[column]:g} in {share}"
 
 
 def idle_bins(
@@ -187,25 +182,18 @@ def idle_bins(
     n_independent : int
         The number of independent mocks that the rows stand for.
     """
-    d, reasons = mocks.shape[1], dict[int, str]()
-    segment = np.zeros(d) if bins is None else bins.segment
-    kept, found = np.arange(d), list(_unvaried(mocks, "outliers" in allow))
-    order = side_by_side(bins, d)
-    while True:
-        for column, reason, named in found:
-            names = (column_name(kept[place], bins) for place in named)
-            reasons.setdefault(int(kept[column]), reason.format(*names))
-        kept = order[~np.isin(order, list(reasons))] if reasons else order
-        if len(kept) < 2:
-            return reasons
-        values = mocks if np.array_equal(kept, np.arange(d)) else mocks.take(kept, axis=1)
-        columns = _Columns(values, segment[kept], min(n_independent, len(mocks)))
-        found = [*_repeats(columns)] or [*_fixed_sums(columns)]
-        if not found and "dependent_mocks" not in allow:
-            with threads_for(d):
-                found = [*_combinations(columns)]
-        if not found:
-            return reasons
+    tests = [lambda columns: _unvaried(columns, "outliers" in allow), _repeats, _fixed_sums]
+    tests += [] if "dependent_mocks" in allow else [_combinations]
+    kept, reasons = side_by_side(bins, mocks.shape[1]), dict[int, str]()
+    with threads_for(len(kept)):
+        while kept.size:
+            columns = _Columns(mocks, bins, kept, n_independent)
+            # A test relies on those before it to have found nothing.
+            if not (found := next(filter(None, (dict(test(columns)) for test in tests)), None)):
+                break
+            reasons |= {int(kept[column]): reason for column, reason in found.items()}
+            kept = np.delete(kept, list(found))
+    return reasons
 
 
 def refuse_idle_bins(

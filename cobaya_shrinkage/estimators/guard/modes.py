@@ -16,6 +16,8 @@ from cobaya_shrinkage.support.arrays import Array, IntArray
 
 # Dependence shows in any bins, so more than these would add only to the cost.
 MOST_BINS = 96
+# Fewer mocks than this say too little of each other to be judged.
+LEAST_MOCKS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,12 @@ class Modes:
 def unit_rows(points: Array) -> Array:
     """Return each row over its length."""
     return points / (np.linalg.norm(points, axis=-1, keepdims=True) + 1e-300)
+
+
+def informative(mocks: Array) -> Array:
+    """Return the columns that have a scatter to judge by, as rare counts have not."""
+    varied = np.sum(mocks == np.median(mocks, axis=0), axis=0) <= len(mocks) / 2
+    return mocks if varied.all() else mocks[:, varied]
 
 
 def some_bins(mocks: Array) -> Array:

@@ -1,19 +1,20 @@
-"""Mocks that lie far outside the others.
+"""Mocks that lie far outside the others: as a whole, in one entry, or by a placeholder.
 
 Every test starts from each mock's offset from the *other* mocks, bin by bin, in units of their
 scatter. No covariance is inverted, so the tests work with fewer mocks than bins.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 from scipy import special
 
 from cobaya_shrinkage.estimators.guard.finding import TOO_WIDE, Finding, Names, listed
+from cobaya_shrinkage.estimators.guard.modes import LEAST_MOCKS, informative
 from cobaya_shrinkage.estimators.guard.rounding import are_counts
-from cobaya_shrinkage.support.arrays import Array, IntArray
+from cobaya_shrinkage.estimators.intake import column_name
+from cobaya_shrinkage.statistics import Bins
+from cobaya_shrinkage.support.arrays import Array, Flags, IntArray
+from cobaya_shrinkage.support.linalg import equal_rows
 
 # A broken mock's squared distance is at least this many times that of any sound one.
 _GAP = 5.0
@@ -30,40 +31,11 @@ _AMPLITUDE, _EACH_BIN, _ALONG = 0.075, 8.5, 40.0
 _COHERENT = 0.4
 # Single entries, in σ: named from the first, and a stop from the second.
 _FAR, _ABSURD = 7.0, 60.0
-
-
-@dataclass(frozen=True, eq=False)
-class _Offsets:
-    """Each mock's offsets from the core, which is all mocks but the suspects and itself.
-
-    Attributes
-    ----------
-    deviations : ndarray, shape (n, d)
-        From the core's mean, in units of its scatter.
-    squares : ndarray, shape (n, d)
-        Student's t², with a mock of the core left out of its own yardstick.
-    core : ndarray of bool, shape (n,)
-    signal : ndarray, shape (d,)
-        The core's mean over its scatter.
-    """
-
-    deviations: Array
-    squares: Array
-    core: NDArray[np.bool_]
-    signal: Array
-
-
-def _offsets(mocks: Array, suspects: IntArray) -> _Offsets:
-    core = np.ones(len(mocks), dtype=bool)
-    core[suspects] = False
-    kept, m = mocks[core], int(core.sum())
-    mean, scatter = kept.mean(axis=0), kept.std(axis=0, ddof=1)
-    deviations = (mocks - mean) / scatter
-    squares = deviations**2
-    share = squares[core] * (m / (m - 1) ** 2)
-    squares[core] = (m - 2) * share / np.maximum(1 - share, 1e-12)
-    squares[suspects] *= m / (m + 1)
-    return _Offsets(deviations, squares, core, mean / scatter)
+# An exact zero stands out from this many σ. Any other value may repeat by rounding, so it must
+# lie where Student's t puts this chance.
+_FAR_ZERO, _CHANCE = 5.0, 1e-6
+# Zeros pass if rare events, each with a weight, would leave the same pattern this often.
+_AS_EVENTS = 0.01
 
 
 def _trimmed_mean(values: Array) -> Array:
@@ -73,55 +45,78 @@ def _trimmed_mean(values: Array) -> Array:
     return np.partition(values, kept - 1, axis=1)[:, :kept].mean(axis=1)
 
 
-def _off_as_a_whole(offsets: _Offsets) -> NDArray[np.bool_]:
-    """Apply Grubbs's test to the logarithm of the distances.
+class _Offsets:
+    """Each mock's offsets from the core, which is all mocks but the `suspects` and itself.
 
-    Correlated bins and heavy tails both widen the spread of the other mocks' distances, and so
-    the limit. A log-normal has a longer tail than a χ² of any number of modes.
+    Attributes
+    ----------
+    deviations : ndarray, shape (n, d)
+        From the core's mean, in units of its scatter.
+    squares : ndarray, shape (n, d)
+        Student's t², with a mock of the core left out of its own yardstick.
+    signal : ndarray, shape (d,)
+        The core's mean over its scatter.
     """
-    logs = np.log(_trimmed_mean(offsets.squares) + 1e-3)
-    others = logs[offsets.core]
-    squares = _PRIOR_MOCKS * _PRIOR_SPREAD**2 + len(others) * others.var()
-    spread = np.sqrt(squares / (_PRIOR_MOCKS + len(others) - 1))
-    return logs > max(others.mean() + _SPREADS * spread, others.max() + np.log(_GAP))
 
+    def __init__(self, mocks: Array, suspects: IntArray) -> None:
+        self.core = np.delete(np.arange(len(mocks)), suspects)
+        kept, m = mocks[self.core], self.core.size
+        mean, scatter = kept.mean(axis=0), kept.std(axis=0, ddof=1)
+        self.deviations, self.signal = (mocks - mean) / scatter, mean / scatter
+        self.squares = self.deviations**2
+        share = self.squares[self.core] * (m / (m - 1) ** 2)
+        self.squares[self.core] = (m - 2) * share / np.maximum(1 - share, 1e-12)
+        self.squares[suspects] *= m / (m + 1)
 
-def _well_measured(signal: Array) -> NDArray[np.bool_]:
-    """Return the bins with a high signal to noise, as their neighbours have.
+    def as_a_whole(self) -> Flags:
+        """Apply Grubbs's test to the logarithm of the distances.
 
-    Among few mocks, some single bins scatter far too little by chance.
-    """
-    around = sliding_window_view(np.pad(signal, 2, mode="reflect"), 5)
-    return np.minimum(signal, np.median(around, axis=1)) > 1 / _WELL_MEASURED
+        Correlated bins and heavy tails both widen the spread of the other mocks' distances, and so
+        the limit. A log-normal has a longer tail than a χ² of any number of modes.
+        """
+        logs = np.log(_trimmed_mean(self.squares) + 1e-3)
+        others = logs[self.core]
+        squares = _PRIOR_MOCKS * _PRIOR_SPREAD**2 + len(others) * others.var()
+        spread = np.sqrt(squares / (_PRIOR_MOCKS + len(others) - 1))
+        return logs > max(others.mean() + _SPREADS * spread, others.max() + np.log(_GAP))
 
+    def in_signal(self, row: int) -> bool:
+        """Say whether a mock has another signal where that is well measured, as a failed job has.
 
-def _off_in_signal(offsets: _Offsets, row: int) -> bool:
-    """Say whether a mock has another signal where that is well measured, as a failed job has.
+        Among few mocks, a rare draw of one coherent mode stands out as a broken mock does. But such
+        a draw seldom moves a well-measured amplitude far, so weaker evidence will then do.
+        """
+        # Among few mocks some single bins scatter far too little, so their neighbours count too.
+        around = sliding_window_view(np.pad(np.abs(self.signal), 2, mode="reflect"), 5)
+        well = np.minimum(around[:, 2], np.median(around, axis=1)) > 1 / _WELL_MEASURED
+        if well.sum() < 4 or self.core.size < 5:
+            return False
+        floor = (_LEAST_SCATTER * self.signal[well]) ** 2
+        shifts = self.deviations[:, well] / np.sqrt(1 + floor)
+        signal = self.signal[well] / np.sqrt(1 + floor)
+        distances = np.vecdot(shifts, shifts)
+        explained = (shifts[row] @ signal) ** 2 / (signal @ signal)
+        if explained < max(_AMPLITUDE**2 * (signal @ signal), _COHERENT * distances[row]):
+            return False
+        direction = shifts[row] / np.sqrt(distances[row])
+        along = (shifts[self.core] @ direction).var(ddof=1) + direction**2 @ (floor / (1 + floor))
+        limits = _EACH_BIN * well.sum(), _ALONG * along, _GAP * distances[self.core].max()
+        return bool(distances[row] > max(limits))
 
-    Among few mocks, a rare draw of one coherent mode stands out as a broken mock does. But such
-    a draw seldom moves a well-measured amplitude far, so weaker evidence will then do.
-    """
-    well = _well_measured(np.abs(offsets.signal))
-    if well.sum() < 4 or offsets.core.sum() < 5:
-        return False
-    floor = (_LEAST_SCATTER * offsets.signal[well]) ** 2
-    shifts = offsets.deviations[:, well] / np.sqrt(1 + floor)
-    signal = offsets.signal[well] / np.sqrt(1 + floor)
-    distances = np.vecdot(shifts, shifts)
-    explained = (shifts[row] @ signal) ** 2 / (signal @ signal)
-    if explained < max(_AMPLITUDE**2 * (signal @ signal), _COHERENT * distances[row]):
-        return False
-    direction = shifts[row] / np.sqrt(distances[row])
-    along = (shifts[offsets.core] @ direction).var(ddof=1) + direction**2 @ (floor / (1 + floor))
-    limits = _EACH_BIN * well.sum(), _ALONG * along, _GAP * distances[offsets.core].max()
-    return bool(distances[row] > max(limits))
+    def in_a_bin(self) -> Array:
+        """Return each mock's largest offset in σ, where no Gaussian would give it, and else 0."""
+        largest = np.sqrt(self.squares.max(axis=1))
+        limit = max(_FAR, -special.stdtrit(self.core.size - 2, 5e-12))
+        return np.where(largest > limit, largest, 0)
 
-
-def _off_in_a_bin(offsets: _Offsets) -> Array:
-    """Return each mock's largest offset in σ, where no Gaussian would give it, and else 0."""
-    largest = np.sqrt(offsets.squares.max(axis=1))
-    limit = max(_FAR, -special.stdtrit(offsets.core.sum() - 2, 5e-12))
-    return np.where(largest > limit, largest, 0)
+    def growth(self, rows: IntArray) -> float:
+        """Return how much these mocks widen the error bar of a typical bin, or of the amplitude."""
+        n = len(self.squares)
+        excess = np.maximum(self.squares[rows].sum(axis=0) - len(rows), 0) / n
+        typical = np.expm1(_trimmed_mean(np.log1p(excess)[None])[0])
+        amplitudes = self.deviations @ self.signal
+        scatter = amplitudes[self.core].var() or np.inf
+        return float(np.sqrt(1 + max(typical, np.sum(amplitudes[rows] ** 2) / scatter / n)) - 1)
 
 
 def _suspects(mocks: Array) -> list[IntArray]:
@@ -139,42 +134,76 @@ def _suspects(mocks: Array) -> list[IntArray]:
     return [order[:count] for count in sorted({1, *np.flatnonzero(gaps) + 1}, reverse=True)]
 
 
-def _growth(offsets: _Offsets, rows: IntArray) -> float:
-    """Return how much these mocks widen the error bar of a typical bin, or of the amplitude."""
-    n = len(offsets.core)
-    excess = np.maximum(offsets.squares[rows].sum(axis=0) - len(rows), 0) / n
-    typical = np.expm1(_trimmed_mean(np.log1p(excess)[None])[0])
-    amplitudes = offsets.deviations @ offsets.signal
-    scatter = amplitudes[offsets.core].var() or np.inf
-    return float(np.sqrt(1 + max(typical, np.sum(amplitudes[rows] ** 2) / scatter / n)) - 1)
-
-
 def find_outliers(mocks: Array, names: Names) -> Finding | None:
-    """Return the mocks that are far outside the others, the worst first.
-
-    In no column of the (n, d) `mocks` may more than half the entries be equal.
-    """
+    """Return the mocks that are far outside the others, the worst first."""
+    if len(mocks) < LEAST_MOCKS or not (mocks := informative(mocks)).size:
+        return None
     for suspects in _suspects(mocks):
-        offsets = _offsets(mocks, suspects)
-        whole = _off_as_a_whole(offsets)
-        failed = [row for row in suspects if _off_in_signal(offsets, row)]
+        offsets = _Offsets(mocks, suspects)
+        whole = offsets.as_a_whole()
+        failed = [row for row in suspects if offsets.in_signal(row)]
         # Counts scatter together with their field's density, and have no shot noise to leave in.
         if failed and not are_counts(np.delete(mocks, failed, axis=0)):
             whole[failed] = True
-        in_a_bin = _off_in_a_bin(offsets)
+        in_a_bin = offsets.in_a_bin()
         if (whole | (in_a_bin > 0))[suspects].all():
             break
     rows = np.flatnonzero(whole | (in_a_bin > 0))
     if not rows.size:
         return None
     rows = rows[np.argsort(-offsets.squares[rows].max(axis=1))]
-    stops = whole.any() and _growth(offsets, np.flatnonzero(whole)) > TOO_WIDE
+    stops = whole.any() and offsets.growth(np.flatnonzero(whole)) > TOO_WIDE
     # One entry matters once it has made its bin's error bar several times too wide.
     stops |= in_a_bin.max() > max(_ABSURD, 4 * np.sqrt(len(mocks)))
-    sizes = np.abs(offsets.deviations[rows])
-    sizes = np.maximum(sizes.max(axis=1), in_a_bin[rows])
-    named = [
-        f"{names.one(r)} (by up to {s:.3g}σ)" for r, s in zip(rows.tolist(), sizes, strict=True)
-    ]
+    sizes = np.maximum(np.abs(offsets.deviations).max(axis=1), in_a_bin)
+    named = [f"{names.one(row)} (by up to {sizes[row]:.3g}σ)" for row in rows.tolist()]
     message = f"Far outside the other mocks: {listed(named)}."
     return Finding("outliers", bool(stops), message, names.of(rows))
+
+
+def _placeholder_sizes(columns: Array, values: Array) -> Array:
+    """Return each column's value in σ of its other entries, or 0 if it may be a measurement."""
+    n, others = len(columns), columns != values
+    m = others.sum(axis=0)
+    distance = np.abs(columns.mean(axis=0, where=others) - values)
+    # Counts in steps of the smallest gap would have at least Poisson's variance.
+    gaps = np.diff(np.sort(columns, axis=0), axis=0)
+    poisson = distance * gaps.min(axis=0, where=gaps > 0, initial=np.inf)
+    offsets = distance / np.sqrt(np.maximum(columns.var(axis=0, where=others, ddof=1), poisson))
+    # At the rate that leaves this many mocks empty, the chance that each other has one event.
+    rate = np.log(n / (n - m))
+    is_rare = (rate / np.expm1(rate)) ** m < _AS_EVENTS
+    student = np.maximum(-special.stdtrit(m - 1, _CHANCE), _FAR_ZERO)
+    stands_out = np.where(values == 0, is_rare & (offsets > _FAR_ZERO), offsets > student)
+    growth = np.sqrt(1 + m * (n - m) * (offsets / n) ** 2) - 1
+    return np.where(stands_out & (growth > TOO_WIDE), offsets, 0)
+
+
+def find_placeholders(mocks: Array, names: Names, bins: Bins | None) -> Finding | None:
+    """Return the mocks that hold a mark, or one exact value, as a pipeline writes for an empty bin.
+
+    A mark is a zero, or a negative whole number in a bin of positive fractions.
+    """
+    # A flat or a repeated mock is at fault as a whole, which other tests say.
+    sound = np.ptp(mocks, axis=1) > 0
+    sound[[second for _, second in equal_rows(mocks)]] = False
+    if sound.sum() < LEAST_MOCKS:
+        return None
+    rows, kept, named, holders = np.flatnonzero(sound), mocks[sound], [], set()
+    for ends in (kept.min(axis=0), kept.max(axis=0)):
+        counts = np.sum(kept == ends, axis=0)
+        is_mark, whole = ends == 0, np.flatnonzero((ends < 0) & (ends % 1 == 0))
+        is_mark[whole] = np.sum((kept[:, whole] < 0) | (kept[:, whole] % 1 == 0), axis=0) == 1
+        suspects = np.flatnonzero(((counts > 1) | is_mark) & (counts <= len(kept) - 3))
+        sizes = _placeholder_sizes(kept[:, suspects], ends[suspects]) if suspects.size else suspects
+        for column, size in zip(suspects[sizes > 0], sizes[sizes > 0], strict=True):
+            holders.update(some := rows[kept[:, column] == ends[column]])
+            where = f"{column_name(column, bins)} is exactly {ends[column]:g}"
+            named.append(f"{where} in {names.groups([some])} at {size:.3g}σ")
+    if not named:
+        return None
+    message = (
+        f"Far outside the other mocks, as a placeholder for an empty bin would be (mend it, or cut "
+        f"the bin with `mask`): {listed(named)}."
+    )
+    return Finding("outliers", True, message, names.of([*holders]))
