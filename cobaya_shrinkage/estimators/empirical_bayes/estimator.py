@@ -2,8 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import linalg, special
@@ -29,25 +27,6 @@ _NEGLIGIBLE = 1e-3
 _SLIGHT = 0.02
 # On real mocks, the true loss² over the one that the fit expects is in here nine times in ten.
 _LOSS_RANGE = (0.34, 3.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Average:
-    """The weighted mean of the calibrated families.
-
-    Attributes
-    ----------
-    covariance : ndarray, shape (d, d)
-    loss : float
-        The loss that the families expect of themselves, against the true covariance.
-    shares, diagnostics : dict
-        As in a `Result`.
-    """
-
-    covariance: Array
-    loss: float
-    shares: dict[str, float]
-    diagnostics: dict[str, Any]
 
 
 def _calibrated(
@@ -88,14 +67,15 @@ def _weighed(
     return {found[i]: float(weights[i]) for i in np.argsort(-weights) if weights[i]}
 
 
-def _average(request: Request) -> Average:
+def _average(request: Request) -> Result:
+    """Return the weighted mean of the calibrated families."""
     (n, d), model, notes = request.mocks.shape, request.directions, list[str]()
     model = model if model is not None and model.any() else None
     scatter = Scatter.of(request.mocks, request.bins)
     families, second = list(candidates.candidate_families(scatter, request.target, notes)), None
     if request.approximate is not None:
         second = approximate_estimate(request.approximate, request.target, request)
-        kappa = min((d + 1) / second.loss**2, candidates.PHYSICAL_KAPPA)
+        kappa = min((d + 1) / second.diagnostics["expected_loss"] ** 2, candidates.PHYSICAL_KAPPA)
         families[:0] = candidates.given_families("approximate", scatter, second.covariance, kappa)
     weights = _weighed(families, scatter, model, notes)
 
@@ -121,6 +101,7 @@ def _average(request: Request) -> Average:
         "target": best.fit.family.name,
         "weights": {part.fit.family.name: weight for part, weight in weights.items()},
         "equivalent_n_mocks": worth,
+        "expected_loss": float(squared_loss**0.5),
         "kappa": kappa,
         "prior_mocks": kappa,
         "scale": best.scale,
@@ -129,10 +110,10 @@ def _average(request: Request) -> Average:
         "unknown_directions": max(understated, default=1.0),
     }
     covariance = np.asarray(sum(weight * part.covariance() for part, weight in weights.items()))
-    return Average(covariance, squared_loss**0.5, shares, diagnostics)
+    return Result(covariance, diagnostics, shares=shares)
 
 
-def approximate_estimate(mocks: Array, target: str | Array | None, request: Request) -> Average:
+def approximate_estimate(mocks: Array, target: str | Array | None, request: Request) -> Result:
     """Return what approximate mocks say on their own: their sample covariance is too noisy.
 
     `compare` and `check` ask for it in every trial, so it is `kept` with their request.
