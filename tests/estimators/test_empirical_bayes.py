@@ -46,6 +46,8 @@ def test_it_is_deterministic_and_says_what_it_chose():
     assert chosen["target"] == "multipoles"
     assert sum(chosen["weights"].values()) == pytest.approx(1)
     assert first.dof == pytest.approx(chosen["kappa"] + 13)
+    least_worth = 24 + 24 * 25 / (3 * chosen["expected_loss"] ** 2)
+    assert chosen["equivalent_n_mocks"][0] == pytest.approx(least_worth, rel=0.05)
     assert "multipoles" in first.summary
     assert (
         "sample covariance of {:.0f} to {:.0f} mocks".format(*chosen["equivalent_n_mocks"])
