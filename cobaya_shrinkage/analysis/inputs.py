@@ -64,10 +64,9 @@ def export_on_bins(
 
 def _n_segments(files: Files) -> int:
     """Return how many segments the whole vector has, with no other file matched to it yet."""
-    inputs = Inputs(replace(files, mask=None, window=None, covariance_n_mocks=None))
-    inputs.read_vectors()
-    inputs.read_matrices({"covariance": False, "window": False})
-    return len(whole.select(inputs, for_model=False)[0].raw.segments)
+    inputs = Inputs(replace(files, mask=None, window=False, covariance_n_mocks=None))
+    inputs.read(exported=True)
+    return len(whole.select(inputs)[0].raw.segments)
 
 
 def load_inputs(

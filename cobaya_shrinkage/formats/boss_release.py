@@ -9,6 +9,7 @@ bins up to k = 0.4 h/Mpc. Only the columns of the wide-angle matrix have ℓ = 0
 import io
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
@@ -70,11 +71,10 @@ def read_spectrum(name: str, raw: bytes) -> Contents:
     return Contents(kind="a BOSS spectrum", vector=Vectors(values, bins, facts))
 
 
-def read_alike(files: Sequence[tuple[str, bytes]]) -> tuple[Vectors, Array] | None:
+def read_alike(files: Sequence[tuple[str, bytes]]) -> list[Vectors] | None:
     """Parse many named ``ps1D`` files in one call, several times faster than one by one.
 
-    Return the first as `read_spectrum` does, and the values of each as a row; or None, unless all
-    are laid out exactly as the release's and share their bins.
+    Return None, unless all are laid out exactly as the release's and share their bins.
     """
     import pandas as pd
 
@@ -101,7 +101,7 @@ def read_alike(files: Sequence[tuple[str, bytes]]) -> tuple[Vectors, Array] | No
     if first is None or not (stated == stated[0]).all():
         return None
     power = frame[_POWER].to_numpy().reshape(len(files), rows, 3)
-    return first, power.transpose(0, 2, 1).reshape(len(files), -1)
+    return [replace(first, values=poles.T.reshape(1, -1)) for poles in power]
 
 
 def is_matrix(name: str, raw: bytes) -> bool:

@@ -54,14 +54,14 @@ class Vectors:
     bins : Bins or None
     facts : mapping
         Numbers that hold for all columns, such as ``z`` and ``shot_noise``.
-    ids, names : ndarray of shape (n,), or None
+    ids, names : ndarray of shape (n,) or None, and sequence of str
         The mocks' numbers, and their files, where they have them.
     one_mock_per : str or None
         For mocks with no bins: ``row`` or ``column``, where the user or the files settle it.
     by_row : bool
         Whether a name says that the first dimension counts the mocks, if shapes leave it open.
     faults : sequence
-        The number of each mock that could not be read, and why. Its values are NaN.
+        The row of each mock that could not be read, and why. Its values are NaN.
     headings : sequence of str
         The header over a table of plain numbers.
     header, sources : sequence of str
@@ -77,7 +77,7 @@ class Vectors:
     bins: Bins | None = None
     facts: Mapping[str, float] = field(default_factory=dict)
     ids: IntArray | None = None
-    names: NDArray[np.str_] | None = None
+    names: Sequence[str] = ()
     one_mock_per: str | None = None
     by_row: bool = False
     faults: Sequence[tuple[int, str]] = ()

@@ -34,7 +34,7 @@ class Orientation(NamedTuple):
 
 def oriented(
     array: Array,
-    fits: Callable[[tuple[int, ...]], bool],
+    fits: Callable[[tuple[int, ...]], object],
     one_mock_per: str | None = None,
     by_row: bool = False,
     count: int | None = None,

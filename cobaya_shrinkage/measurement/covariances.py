@@ -1,13 +1,12 @@
 """The covariance files: the one given in place of mocks, the target, and those to be added."""
 
-import copy
 import math
 from contextlib import suppress
 
 import numpy as np
 
-from cobaya_shrinkage.formats.contents import Matrix
-from cobaya_shrinkage.measurement.bare import headed, listing_of, sizes
+from cobaya_shrinkage.formats.contents import Matrix, Vectors
+from cobaya_shrinkage.measurement.alignment import aligned, locate
 from cobaya_shrinkage.measurement.opening import Inputs, about
 from cobaya_shrinkage.measurement.selection import Selection
 from cobaya_shrinkage.support.arrays import Array
@@ -35,42 +34,32 @@ def mock_count(inputs: Inputs, name: str, matrix: Matrix) -> float:
     return count
 
 
-def on_bins(inputs: Inputs, option: str, name: str, matrix: Matrix, cuts: Selection) -> Array:
+def on_bins(cuts: Selection, option: str, name: str, matrix: Matrix) -> Array:
     """Return a covariance on the kept bins. It is cut before anything inverts it."""
-    shape = matrix.values.shape
     with about(option):
-        if shape[0] != shape[1]:
+        if len(set(shape := matrix.values.shape)) > 1:
             raise ValueError(f"{name} must be a square matrix, but its shape is {shape}.")
-        if (rows := matrix.rows or headed(cuts, matrix.headings)) is not None:
-            project = cuts.locate(rows, name, inputs.warnings)
-        elif (listing := listing_of(cuts, shape[0])) is not None:
-            cuts.check_order(name)
-            project = listing.projection
-            inputs.note(option, f"{name} is taken to have the bins {listing.description}")
-        else:
-            raise ValueError(
-                f"{name} has the shape {shape} and does not state its bins, but {sizes(cuts)}"
-            )
+        rows = Vectors(matrix.values, matrix.rows, headings=matrix.headings, by_row=True)
+        project = aligned(cuts, option, name, rows)[1]
         cut = project(project(matrix.values).T).T
         for place in np.flatnonzero(np.diag(cut) < 0):
             raise ValueError(f"{name} has a negative variance for {cuts.bins.label(place)}.")
         even = symmetric(cut, len(cut), name, cuts.bins.label)
         if (np.abs(cut - even) > 1e-4 * np.sqrt(np.outer(np.diag(cut), np.diag(cut)))).any():
-            inputs.note(option, f"{name} is slightly asymmetric, and is made symmetric")
+            cuts.inputs.note(option, f"{name} is slightly asymmetric, and is made symmetric")
         return even
 
 
-def note_replacement(inputs: Inputs, cuts: Selection, mocks: Array) -> None:
+def note_replacement(cuts: Selection, mocks: Array) -> None:
     """Log that mocks replace a covariance in the data's file, and how the errors compare."""
-    if (matrix := inputs.carried().get("covariance")) is None:
+    inputs, matrix = cuts.inputs, cuts.inputs.carried().get("covariance")
+    if matrix is None or matrix.rows is None:
         return
     note = f"they replace the covariance in {inputs.name}, with any systematics that it holds"
     # The matrix is not in use, so its faults neither stop the run nor reach the log.
-    quiet = copy.copy(inputs)
-    quiet.notes, quiet.warnings = [], []
-    with suppress(ValueError):
-        variance = np.diag(on_bins(quiet, "covariance", inputs.name, matrix, cuts))
-        ratio = mocks.std(axis=0, ddof=1) / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
+    with suppress(ValueError, FloatingPointError), np.errstate(all="raise"):
+        project = locate(cuts, matrix.rows, inputs.name, [])
+        ratio = mocks.std(axis=0, ddof=1) / np.sqrt(np.diag(project(project(matrix.values).T)))
         note += (
             f". Their errors are {np.median(ratio):.2f} times its errors in the median bin "
             f"({ratio.min():.2f} to {ratio.max():.2f}). `covariance_add` adds systematics back"

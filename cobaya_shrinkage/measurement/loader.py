@@ -13,7 +13,7 @@ from cobaya_shrinkage.formats.contents import Said
 from cobaya_shrinkage.formats.disk import find_one, reading
 from cobaya_shrinkage.formats.names import SPECTRUM
 from cobaya_shrinkage.formats.vectors import measurement_in
-from cobaya_shrinkage.measurement import bare, covariances, pairing, power_spectrum, whole
+from cobaya_shrinkage.measurement import covariances, pairing, power_spectrum, whole
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.opening import SETS, Inputs
 from cobaya_shrinkage.measurement.options import READ_OPTIONS, AnyFiles, Files
@@ -38,17 +38,15 @@ def load(files: Files, exported: bool = False) -> Measurement:
         Whether the caller has the covariance from elsewhere, so that one inside the data's file is
         not wanted.
     """
-    inputs, for_model = Inputs(files), not isinstance(files, AnyFiles)
-    if for_model and files.data is None:
+    inputs = Inputs(files)
+    if files.data is None and (inputs.for_model or files.mocks is None):
         raise ValueError("`data` is not set. Give the file that holds the measurement.")
-    inputs.read_vectors()
-    inputs.read_matrices({"covariance": files.mocks is None and not exported, "window": for_model})
+    inputs.read(exported)
     if files.data is None:
-        bare.stand_in(inputs)
-    select = power_spectrum.select if inputs.is_spectrum else whole.select
-    cuts, raw, found = select(inputs, for_model)
+        whole.stand_in(inputs)
+    cuts, found = (power_spectrum if inputs.is_spectrum else whole).select(inputs)
 
-    data = cuts.from_level(1)(raw)
+    data = cuts.means(1)(cuts.raw["value"])
     for place in np.flatnonzero(~np.isfinite(data)):
         raise ValueError(
             f"`data`: {inputs.name} has {data[place]} (NaN or infinite) for "
@@ -60,15 +58,15 @@ def load(files: Files, exported: bool = False) -> Measurement:
         data = found["mocks"].mean(axis=0)
     elif "mocks" in found:
         inputs.warnings += pairing.offset_warnings(found["mocks"], data, cuts.bins)
-        covariances.note_replacement(inputs, cuts, found["mocks"])
+        covariances.note_replacement(cuts, found["mocks"])
     if "covariance" in inputs.matrices:
         found["covariance_n_mocks"] = covariances.mock_count(inputs, *inputs.matrices["covariance"])
     for option in sorted(inputs.matrices.keys() - {"window"}):
-        found[option] = covariances.on_bins(inputs, option, *inputs.matrices[option], cuts)
+        found[option] = covariances.on_bins(cuts, option, *inputs.matrices[option])
     added = found.get("templates_added")
     for name in files.covariance_add or ():
         matrix = inputs.matrix("covariance_add", name)
-        added = with_added(covariances.on_bins(inputs, "covariance_add", name, matrix, cuts), added)
+        added = with_added(covariances.on_bins(cuts, "covariance_add", name, matrix), added)
     return Measurement(
         data,
         **found,

@@ -16,7 +16,7 @@ from cobaya_shrinkage.formats.disk import find, find_one, reading
 from cobaya_shrinkage.formats.matrices import list_in, matrix_in
 from cobaya_shrinkage.formats.names import SPECTRUM, meaning
 from cobaya_shrinkage.formats.vectors import measurement_in
-from cobaya_shrinkage.measurement.options import OPTIONS, Files, Sources, is_spectrum
+from cobaya_shrinkage.measurement.options import OPTIONS, AnyFiles, Files, Sources, is_spectrum
 from cobaya_shrinkage.measurement.sets import content_hash, mocks_of, read_set
 from cobaya_shrinkage.statistics import STATISTICS
 from cobaya_shrinkage.support import cache
@@ -79,13 +79,13 @@ class Inputs:
 
     def __init__(self, files: Files) -> None:
         self.files, self.is_spectrum = files, is_spectrum(files)
+        self.for_model = not isinstance(files, AnyFiles)
         statistic = SPECTRUM if self.is_spectrum else getattr(files, "statistic", None)
         self._said: dict[str, Any] = {"columns": files.columns, "statistic": statistic}
         self.folder = None if files.path is None else Path(files.path).expanduser()
         if self.folder is not None and not self.folder.is_dir():
             raise ValueError(f"`path` must be a folder, and {self.folder.absolute()} is none.")
-        given = (name for name in ("data", "mocks") if getattr(files, name) is not None)
-        self.main = next(given, "covariance")
+        self.main = "mocks" if files.data is None else "data"
         self.name = ", ".join(map(source_name, parts_of(getattr(files, self.main)).values()))
         self.data: dict[str, Vectors] = {}
         self.sets: dict[str, dict[str, Vectors]] = {}
@@ -158,8 +158,8 @@ class Inputs:
             with reading(name):
                 yield contents
 
-    def read_vectors(self) -> None:
-        """Read the data and the sets of mocks."""
+    def read(self, exported: bool) -> None:
+        """Read the data, the sets of mocks and the matrices. `exported` is as in `load`."""
         for part, source in parts_of(self.files.data).items():
             with self.open("data", source) as contents:
                 data = measurement_in(contents, replace(self.said(part), header=()))
@@ -177,6 +177,10 @@ class Inputs:
                 f"`columns` fits none of the files ({self.name}): it must name each column of a "
                 "table, or columns that a file has. Correct or remove it."
             )
+        with_covariance = self.files.mocks is None and not exported
+        self._read_matrices(
+            {"covariance": with_covariance, "window": self.for_model, "target": False}
+        )
 
     def _mocks(self, option: str, part: str, source: Sources) -> Vectors:
         if isinstance(source, np.ndarray):
@@ -220,23 +224,18 @@ class Inputs:
         holds = not contents.table and "covariance" in map(meaning, contents.named)
         return {"covariance": None} if holds else contents.matrices
 
-    def read_matrices(self, wanted: Mapping[str, bool]) -> None:
+    def _read_matrices(self, wanted: Mapping[str, bool]) -> None:
         """Read the matrices. The data's own stand in for those that are `wanted` and not given."""
-        sources = {key: getattr(self.files, key) for key in ("covariance", "window", "target")}
-        for key in self.carried():
-            if sources[key] is None:
-                sources[key] = self.files.data if wanted[key] else None
-            elif source_name(sources[key] if sources[key] is not False else "") != self.name:
-                self.note(
-                    key, f"the {key} in {self.name} is set aside, with any systematics it holds"
-                )
-        if self.files.covariance_n_mocks is not None and sources["covariance"] is None:
-            raise ValueError(
-                "`covariance_n_mocks` is set, but there is no `covariance` file for it."
-            )
-        for key, source in sources.items():
+        for key in wanted:
+            source, is_carried = getattr(self.files, key), key in self.carried()
+            if is_carried and source is None and wanted[key]:
+                source = self.files.data
+            elif is_carried and source is not None and source_name(source) != self.name:
+                self.note(key, f"that in {self.name} is set aside, with any systematics it holds")
             if source is not None and source is not False:
                 self.matrices[key] = source_name(source), self.matrix(key, source)
+        if self.files.covariance_n_mocks is not None and "covariance" not in self.matrices:
+            raise ValueError("`covariance_n_mocks` is set, but there is no `covariance` file.")
 
     def matrix(self, option: str, source: str | Array) -> Matrix:
         """Read a covariance or a window."""

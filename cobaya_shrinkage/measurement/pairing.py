@@ -1,17 +1,15 @@
-"""Bringing the chosen mocks to the data's bins, and comparing them with the data."""
+"""Choosing mocks by their numbers, pairing their parts, and comparing them with the data."""
 
-from collections import ChainMap
-from collections.abc import Mapping
-from typing import NamedTuple
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from cobaya_shrinkage.measurement.bare import headed, mock_rows
-from cobaya_shrinkage.measurement.cuts import called
-from cobaya_shrinkage.measurement.mock_choice import Choice
+from cobaya_shrinkage.measurement.alignment import aligned
 from cobaya_shrinkage.measurement.opening import about, parts_of, source_name
-from cobaya_shrinkage.measurement.selection import Selection
+from cobaya_shrinkage.measurement.selection import Selection, called
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import limits
 from cobaya_shrinkage.support.arrays import Array, Flags, IntArray
@@ -20,63 +18,113 @@ from cobaya_shrinkage.support.arrays import Array, Flags, IntArray
 # often a few per cent off the data, which precise data show at many σ and which does no harm.
 _SIGMAS = 4.5
 _SHARE = 0.1
+# The option that leaves some out of a set. Any other set is used whole.
+_EXCLUDING = {"mocks": "exclude_mock_ids", "approximate_mocks": "exclude_approximate_ids"}
 
 
-class _Part(NamedTuple):
-    """The mocks of one part of the vector, on its kept `columns`, in the order of their numbers."""
+class _Choice:
+    """Which vectors of the set `option` to use, by their numbers. `files` names those it can."""
 
-    source: str
-    columns: Flags
-    values: Array
-    ids: IntArray
-    files: dict[int, str]
+    def __init__(self, cuts: Selection, option: str) -> None:
+        self.options, self.option = cuts.inputs.files, option
+        self.excluding = _EXCLUDING.get(option, "")
+        self.excluded = getattr(self.options, self.excluding, None) or ()
+        self.only = (option == "mocks" and self.options.mock_ids) or ()
+        self.lists = {"mock_ids": self.only, self.excluding: self.excluded}
+        self.files: dict[int, str] = {}
+
+    def wants(self, ids: IntArray) -> IntArray:
+        """Return those numbers that the lists keep."""
+        return ids[~np.isin(ids, self.excluded) & (np.isin(ids, self.only) if self.only else True)]
+
+    def named(self, ids: Iterable[int]) -> list[str]:
+        """Name some mocks, with their files, for a message."""
+        return [f"mock {n}" + (f" ({self.files[n]})" if n in self.files else "") for n in ids]
+
+    def refuse(self, faults: Mapping[int, str]) -> None:
+        """Stop if any wanted mock has a fault, with the first cause and the line to add."""
+        if ids := self.wants(np.array(sorted(faults), dtype=int)).tolist():
+            line = f"`{self.excluding}: {[*self.excluded, *ids]}`"
+            raise ValueError(
+                f"{faults[ids[0]]} To go on without {', '.join(self.named(ids[:10]))}"
+                f"{' and more' * (len(ids) > 10)}, set "
+                f"{line if self.excluding else f'`{self.option}` to the others'}."
+            )
+
+    def among(self, ids: IntArray) -> IntArray:
+        """Return the numbers of the mocks to use."""
+        for option, listed in self.lists.items():
+            for unknown in np.setdiff1d(listed, ids):
+                raise ValueError(
+                    f"`{option}` lists {unknown:.0f}, but no mock has that number. The {ids.size} "
+                    f"mocks are numbered from {ids[0]} to {ids[-1]}."
+                )
+        ids, size, block = self.wants(ids), self.options.n_mocks, self.options.mock_set or 0
+        if size and self.option == "mocks":
+            if (block + 1) * size > ids.size:
+                raise ValueError(
+                    f"`n_mocks: {size}` with `mock_set: {block}`, which counts from 0, needs "
+                    f"{(block + 1) * size} mocks, but there are only {ids.size}. Lower either."
+                )
+            ids = ids[block * size :][:size]
+        if ids.size < 2 and self.excluding:
+            raise ValueError(f"a covariance needs several mocks, but {ids.size} is left.")
+        return ids
+
+    def octal_doubts(self) -> Iterable[str]:
+        """Warn of listed numbers that YAML may have made from the digits in another file's name."""
+        for option, listed in self.lists.items():
+            for number in listed:
+                file = self.files.get(meant := int(f"{number:o}"), "")
+                if meant != number and re.search(rf"(?<!\d)0+{meant}(?!\d)", file):
+                    yield (
+                        f"`{option}` lists {self.named([number])[0]}. A YAML reads 0{meant} as "
+                        f"{number}, in octal: if you meant {file}, write {meant} with no zeros in "
+                        "front."
+                    )
 
 
 def gather(option: str, cuts: Selection, data: Array) -> tuple[Array, IntArray]:
     """Return the chosen mocks on the kept bins and their numbers, pairing the parts by number."""
-    inputs, choice = cuts.inputs, Choice.of(cuts.inputs.files, option)
+    inputs, choice = cuts.inputs, _Choice(cuts, option)
+    sources = {name: source_name(s) for name, s in parts_of(getattr(inputs.files, option)).items()}
     with about(option):
-        found = {name: _part(choice, name, cuts) for name in inputs.sets[option]}
-        parts = {name: part for name, part in found.items() if part is not None}
-        covered = sum((part.columns for part in parts.values()), np.zeros(len(data), dtype=int))
+        parts = {name: p for name in sources if (p := _part(choice, cuts, name, sources[name]))}
+        covered = sum((columns for columns, _, _ in parts.values()), np.zeros(len(data), dtype=int))
         for place in np.flatnonzero(covered != 1):
             raise ValueError(
                 f"{covered[place]} entries hold {cuts.bins.label(place)}. Give each segment one."
             )
-        (first, (*_, ids, _)), *others = parts.items()
-        for name, other in others:
-            _check_pairs(choice, {first: ids, name: other.ids})
-    choice.check_known(np.unique(np.concatenate([part.ids for part in parts.values()])))
-    chosen, files = choice.among(ids), ChainMap(*(part.files for part in parts.values()))
-    mocks = np.empty((chosen.size, len(data)))
-    for part in parts.values():
-        mocks[:, part.columns] = values = part.values[np.searchsorted(part.ids, chosen)]
-        if (rows := np.flatnonzero(~np.isfinite(values).all(axis=1))).size:
-            column = np.argmin(np.isfinite(values[rows[0]]))
-            raise ValueError(
-                f"`{option}`: {_named(chosen[rows], part.files)} of {part.source} "
-                f"{'have' if rows[1:].size else 'has'} {values[rows[0], column]} (NaN, infinite or "
-                f"missing) for {cuts.bins.label(np.flatnonzero(part.columns)[column])}"
-                f"{' or another bin' * (rows.size > 1)}. Set {choice.without(chosen[rows])}, or "
-                "cut that bin."
-            )
-    for row in _copies(mocks, data) if inputs.files.data is not None and option != "models" else ():
-        raise ValueError(
-            f"The data {inputs.name} are among the `{option}`, as {_named(chosen[[row]], files)}. "
-            f"The covariance must be independent of the data: set {choice.without(chosen[row])}."
-        )
-    inputs.warnings += choice.octal_doubts(files)
-    if choice.excluded and files:
-        inputs.note(choice.excluding, f"leaves out {_named(choice.excluded, files, None)}")
-    if chosen.size < ids.size:
+        numbers = {name: np.sort(ids) for name, (_, ids, _) in parts.items()}
+        _check_pairs(choice, numbers)
+        chosen = choice.among(every := reduce(np.union1d, numbers.values()))
+        mocks, faults = np.empty((chosen.size, len(data))), {}
+        for name, (columns, ids, values) in parts.items():
+            mocks[:, columns] = values[np.argsort(ids)[np.searchsorted(numbers[name], chosen)]]
+            broken = ~np.isfinite(mocks) & columns
+            for row in np.flatnonzero(broken.any(axis=1)):
+                column = broken[row].argmax()
+                faults[chosen[row]] = (
+                    f"mock {chosen[row]} of {sources[name]} has {mocks[row, column]} (NaN, "
+                    f"infinite or missing) for {cuts.bins.label(column)}. You may cut that bin."
+                )
+        choice.refuse(faults)
+        if inputs.files.data is not None and choice.excluding:
+            cause = f"the data {inputs.name} are among them, but must be independent of them."
+            choice.refuse(dict.fromkeys(chosen[_copies(mocks, data)], cause))
+    inputs.warnings += choice.octal_doubts()
+    if choice.excluded and choice.files:
+        inputs.note(choice.excluding, f"leaves out {', '.join(choice.named(choice.excluded))}")
+    if chosen.size < every.size:
         inputs.note(option, f"using {chosen.size}, numbered {chosen[0]} to {chosen[-1]}")
     return mocks, chosen
 
 
-def _part(choice: Choice, name: str, cuts: Selection) -> _Part | None:
-    """Return the mocks under a name, unless all its bins are cut. Refuse any that are broken."""
+def _part(
+    choice: _Choice, cuts: Selection, name: str, source: str
+) -> tuple[Flags, IntArray, Array] | None:
+    """Return a part's kept columns, and its mocks' numbers and values; None if all are cut."""
     mocks = cuts.inputs.sets[choice.option][name]
-    source = source_name(parts_of(getattr(cuts.inputs.files, choice.option))[name])
     if name and not called(cuts.raw, name).any():
         raise ValueError(
             f"the data have no segment {name!r}, only: {', '.join(cuts.raw.segments)}."
@@ -84,52 +132,37 @@ def _part(choice: Choice, name: str, cuts: Selection) -> _Part | None:
     own, columns = cuts.part(called(cuts.raw, name)) if name else (cuts, cuts.kept >= 0)
     if not columns.any():
         return None
-    if (stated := mocks.bins or headed(own, mocks.headings)) is None:
-        values = mock_rows(choice.option, source, mocks, own)
-    else:
-        values = own.locate(_as_named(stated, own, cuts) if name else stated, source)(mocks.values)
-    limits.check_mocks(len(values))
-    ids = np.arange(1, len(values) + 1) if mocks.ids is None else mocks.ids
-    if ids.dtype.kind != "i" or ids.size != len(values) or np.unique(ids).size != ids.size:
-        raise ValueError(f"the `ids` in {source} must be {len(values)} different whole numbers.")
-    if faults := {n: fault for n, fault in mocks.faults if choice.wants(np.array(n))}:
-        others = f" and {len(faults) - 1} more that are broken" * (len(faults) > 1)
-        raise ValueError(
-            f"{faults[min(faults)]} To go on without it{others}, set {choice.without([*faults])}."
-        )
-    files = {} if mocks.names is None else dict(zip(ids.tolist(), mocks.names, strict=True))
-    order = slice(None) if (np.diff(ids) > 0).all() else np.argsort(ids)
-    return _Part(source, columns, values[order], ids[order], files)
+    # The user's name for a lone column holds, unless the data's own names speak against it.
+    if name and mocks.bins and not own.raw.states("column").any():
+        is_another = mocks.bins["column"][0] in cuts.raw.groups("label")
+        mocks = mocks if is_another else replace(mocks, bins=mocks.bins.having(column=None))
+    rows, project = aligned(own, choice.option, source, mocks)
+    if rows.shape == rows.T.shape and rows.size > 1 and np.allclose(rows, rows.T, atol=0):
+        raise ValueError(f"{source} is a symmetric matrix, not mocks. Give it as `covariance`.")
+    limits.check_mocks(len(rows))
+    ids = np.arange(1, len(rows) + 1) if mocks.ids is None else mocks.ids
+    if ids.dtype.kind != "i" or ids.size != len(rows) or np.unique(ids).size != ids.size:
+        raise ValueError(f"the `ids` in {source} must be {len(rows)} different whole numbers.")
+    choice.files = dict(zip(ids.tolist(), mocks.names, strict=False)) | choice.files
+    choice.refuse({ids[row]: fault for row, fault in mocks.faults})
+    return columns, ids, project(rows)
 
 
-def _named(ids: ArrayLike, files: Mapping[int, str], most: int | None = 10) -> str:
-    """Name some mocks, with their files, for a message."""
-    names = [f"mock {n}" + (f" ({files[n]})" if n in files else "") for n in np.ravel(ids).tolist()]
-    return ", ".join(names[:most]) + " and more" * (len(names[:most]) < len(names))
-
-
-def _as_named(bins: Bins, part: Selection, whole: Selection) -> Bins:
-    """Let the user's name for a lone column hold, unless the data's own names speak against it."""
-    in_doubt = part.raw.states("column").any() or bins["column"][0] in whole.raw.groups("label")
-    return bins if in_doubt else bins.having(column=None)
-
-
-def _check_pairs(choice: Choice, pair: Mapping[str, IntArray]) -> None:
-    (first, ours), (second, theirs) = pair.items()
-    lone = np.setxor1d(ours, theirs)
-    if (lone := lone[choice.wants(lone)]).size:
+def _check_pairs(choice: _Choice, numbers: Mapping[str, IntArray]) -> None:
+    """Refuse mocks that one part of the vector has, and another lacks."""
+    (first, ours), *others = numbers.items()
+    for second, theirs in others:
+        lone = choice.wants(np.setxor1d(ours, theirs))
         # Leaving out the two ends would pair every mock with another's partner.
-        if ours.size == theirs.size and np.ptp(ours - theirs) == 0:
+        if lone.size and ours.size == theirs.size and np.ptp(ours - theirs) == 0:
             raise ValueError(
                 f"the mocks of {first!r} are numbered from {ours[0]}, and those of {second!r} from "
                 f"{theirs[0]}, so none has its partner. Number them alike: rename the files, or "
                 "save an array as .npz with `mocks` and `ids`."
             )
-        has, lacks = (first, second) if lone[0] in ours else (second, first)
-        raise ValueError(
-            f"mock {lone[0]} of {has!r} has no partner in {lacks!r}, and {lone.size} are unpaired "
-            f"in all. Add the missing files, or set {choice.without(lone[:10])}."
-        )
+        cause = "mock {} of {!r} has no partner in {!r}. Add the missing files."
+        sides = {True: (first, second), False: (second, first)}
+        choice.refuse({n: cause.format(n, *sides[n in ours]) for n in lone})
 
 
 def _copies(mocks: Array, data: Array) -> IntArray:

@@ -1,65 +1,73 @@
 """The whole vector of power-spectrum multipoles and BAO entries, and what is kept of it."""
 
 import math
-import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cobaya_shrinkage.formats.coordinates import bins_of
 from cobaya_shrinkage.formats.names import BAO, DISTANCES, SPECTRUM, multipole_of
-from cobaya_shrinkage.measurement.accepted import MULTIPOLES
-from cobaya_shrinkage.measurement.cuts import ranges_of
 from cobaya_shrinkage.measurement.matching import match
 from cobaya_shrinkage.measurement.measurement import BaoEntry
 from cobaya_shrinkage.measurement.opening import Inputs
-from cobaya_shrinkage.measurement.options import MultipoleFiles
+from cobaya_shrinkage.measurement.options import MULTIPOLES, MultipoleFiles
 from cobaya_shrinkage.measurement.rebinning import coarseness
-from cobaya_shrinkage.measurement.selection import Selection
-from cobaya_shrinkage.measurement.whole import declared, part_of
+from cobaya_shrinkage.measurement.selection import Selection, cut
+from cobaya_shrinkage.measurement.whole import declared, one_a_column, part_of
 from cobaya_shrinkage.measurement.window import window_of
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.statistics.catalogue import typed
-from cobaya_shrinkage.support.arrays import Array, Flags
+from cobaya_shrinkage.support.arrays import Array
 
 
-def select(inputs: Inputs, for_model: bool) -> tuple[Selection, Array, dict[str, Any]]:
-    """Return the selection, the data on its raw bins, and those fields of the `Measurement`.
+def select(inputs: Inputs) -> tuple[Selection, dict[str, Any]]:
+    """Return the selection, and the fields of the `Measurement` that describe its bins.
 
-    It has the even multipoles and the BAO entries, which are sorted if they are `for_model`.
+    It has the even multipoles and the BAO entries, which are sorted if they are for a model.
     """
     files = inputs.files
     assert isinstance(files, MultipoleFiles)
-    raw, values, size = _whole(inputs, files, for_model)
-    held = [segment for segment in raw.segments if segment.isdecimal()]
-    bao = [segment for segment in raw.segments if not segment.isdecimal()]
-    ells = [str(ell) for ell in files.ells or held]
-    for ell in sorted(set(ells) - set(held)):
+    with_bao = files.bao if inputs.for_model else files.bao is not False
+    filed = Bins.join([_part(inputs, name, with_bao) for name in inputs.data])
+    filed = filed.having(place=np.arange(len(filed)))
+    raw = filed.take(filed["fitted"])
+    if files.shot_noise is not None:
+        raw = raw.having(shot_noise=files.shot_noise)
+    if inputs.for_model:
+        raw = raw.take(np.lexsort((raw.x, raw["ell"], raw["statistic"] == BAO)))
+    is_bao = raw["statistic"] == BAO
+    spectrum = raw.take(~is_bao)
+    with inputs.naming(""):
+        _check_shells(spectrum)
+    ells = [str(ell) for ell in files.ells or spectrum.segments]
+    for ell in sorted(set(ells) - spectrum.segments.keys()):
         raise ValueError(
             f"`ells` asks for ℓ = {ell}, but the data {inputs.name} have only "
-            f"ℓ = {', '.join(held)}.{inputs.reading}"
+            f"ℓ = {', '.join(spectrum.segments)}.{inputs.reading}"
         )
-    limits = ranges_of(raw, ells, {"kmin": files.kmin, "kmax": files.kmax})
-    # P(k) is not modelled at k = 0.
-    ranges = {ell: (max(low, sys.float_info.min), high) for ell, (low, high) in limits.items()}
-    ranges |= dict.fromkeys(bao, (-math.inf, math.inf))
-    orders = [[*sorted(some), *bao] for some in (held, ells)] if for_model else []
-    factor = files.rebin or _implied_rebin(inputs, raw)
-    cuts = Selection(inputs, raw, ranges, factor, orders=orders, file_size=size)
-    cuts = cuts.cut("`ells`", "kmin", "kmax")
-    _describe(cuts)
+    wanted = is_bao | np.isin(raw["ell"], [*map(int, ells)])
+    cuts = cut(inputs, raw, wanted, ells, files.rebin or _implied_rebin(inputs, raw))
+    cuts = replace(cuts, file_size=len(filed))
+    if cuts.factor > 1:
+        inputs.note(
+            "rebin",
+            f"{cuts.factor} bins are joined into one, weighted by "
+            f"{'modes' if raw.states('n_modes').any() else 'k²'}; any that are left over at the "
+            "highest k are dropped",
+        )
+    for ell in sorted(set(ells) - cuts.bins.segments.keys()):
+        inputs.warnings.append(f"The cuts leave no bin of P{ell}, though `ells` asks for it.")
 
-    kept = cuts.bins
-    if (is_bao := kept["statistic"] == BAO).all():
+    if (is_bao := cuts.bins["statistic"] == BAO).all():
         raise ValueError("The cuts leave BAO entries alone. Widen `kmin` and `kmax`.")
-    bins, _ = typed(kept.having(block=np.where(is_bao, BAO, "spectrum")), [SPECTRUM])
-    found: dict[str, Any] = {"bins": bins, "bao": _bao_entries(inputs, kept)}
-    if for_model:
-        if (z := _stated(raw["z"][raw["statistic"] == SPECTRUM])) is not None:
+    bins, _ = typed(cuts.bins.having(block=np.where(is_bao, BAO, "spectrum")), [SPECTRUM])
+    found: dict[str, Any] = {"bins": bins, "bao": _bao_entries(inputs, cuts.bins)}
+    if inputs.for_model:
+        if (z := _stated(spectrum["z"])) is not None:
             inputs.note("z", f"the data's file says {z:g}, and {files.z or z:g} is used")
         found["z"] = z if files.z is None else files.z
-        found["window"], found["templates_added"] = window_of(inputs, files, cuts)
-    return cuts, values, found
+        found["window"], found["templates_added"] = window_of(cuts, files)
+    return cuts, found
 
 
 def _bao_entries(inputs: Inputs, kept: Bins) -> tuple[BaoEntry, ...]:
@@ -77,82 +85,54 @@ def _stated(values: Array) -> float | None:
     return next((value for value in values.tolist() if not math.isnan(value)), None)
 
 
-def _whole(inputs: Inputs, files: MultipoleFiles, for_model: bool) -> tuple[Bins, Array, int]:
-    """Return the columns that can be fitted, their values, and the length of the files' vector."""
-    parts, vectors, flags = [], [], []
-    bao = files.bao if for_model else files.bao is not False
-    for name, data in inputs.data.items():
-        bins, values = part_of(inputs, name)
-        with inputs.naming(name):
-            bins = declared(inputs, _located(bins, inputs.positions, data.bins), name)
-            flags.append(fitted := _fitted(inputs, bins, name, bao))
-        is_bao, segment = bins["statistic"] == BAO, bins["ell"]
-        if (fitted & is_bao).any():
-            segment = np.where(is_bao, bins["label"], segment.astype(str))
-        block = name or np.where(is_bao, BAO, "spectrum")
-        parts.append(bins.having(segment=segment, label=segment, block=block))
-        vectors.append(values)
-    bins, used = Bins.join(parts), np.flatnonzero(np.concatenate(flags))
-    if files.shot_noise is not None:
-        bins = bins.having(shot_noise=files.shot_noise)
-    if for_model:
-        used = used[np.lexsort((bins.x[used], bins["ell"][used], bins["statistic"][used] == BAO))]
-    whole = bins.take(used).having(place=used)
-    with inputs.naming(""):
-        _check_shells(whole.take(whole["statistic"] == SPECTRUM))
-    return whole, np.concatenate(vectors)[used], len(bins)
-
-
-def _located(bins: Bins, k: Array | None, own: Bins | None) -> Bins:
-    """Return a file's entries with their wavenumbers. `own` is what the file itself states."""
-    if (bins["statistic"] == BAO).all():
-        return bins.having(x=0.0)
-    if k is None:
-        if not bins.is_located:
-            raise ValueError(
-                f"it has {len(bins)} values but no wavenumbers, and no other file of that length "
-                "states them. Give a table of k, P0, P2 and P4, or set `k`."
-            )
-        return bins
-    if own is not None and own.is_located:
-        spectrum, given = own.take(own["statistic"] != BAO), Bins.of({"x": np.unique(k)})
-        for entries in spectrum.segments.values():
-            if (match(Bins.of({"x": spectrum.x[entries]}), given) < 0).any():
-                raise ValueError("it states other wavenumbers than `k`. Remove `k`.")
-        return bins
-    spread = bins_of({"x": k}, len(bins))
-    if own is not None and own.is_labelled:
-        return bins.having(x=spread.x)
-    return spread.having(z=bins["z"], shot_noise=bins["shot_noise"])
-
-
-def _fitted(inputs: Inputs, bins: Bins, part: str, bao: bool | None) -> Flags:
-    """Return which of a file's entries can be fitted, and log the rest.
+def _part(inputs: Inputs, part: str, with_bao: bool | None) -> Bins:
+    """Return one file's entries, with their wavenumbers and whether each can be ``fitted``.
 
     `part` is its name in `data`, which may be that of one multipole.
     """
-    is_spectrum, is_bao = (bins["statistic"] == kind for kind in (SPECTRUM, BAO))
-    if part and is_bao.all():
-        if bao is False:
+    bins = part_of(inputs, part, borrow=inputs.positions is None)
+    with inputs.naming(part):
+        bins = declared(inputs, _located(bins, inputs.positions), part)
+        is_spectrum, is_bao = (bins["statistic"] == kind for kind in (SPECTRUM, BAO))
+        if len(blocks := bins.take(is_spectrum).groups("block")) > 1:
+            raise ValueError(
+                f"it holds several power spectra: {', '.join(blocks)}. Use `DataVector` for these."
+            )
+        ell, is_own_file = multipole_of(part, SPECTRUM), bool(part) and is_bao.all()
+        fitted = is_spectrum & np.isin(bins["ell"], MULTIPOLES) & ((bins["ell"] == ell) | (ell < 0))
+        if is_own_file and with_bao is False:
             raise ValueError(
                 "it holds BAO entries, but `bao` is false, or the model has no distances to fit "
                 "them with. Set `template`, vary the cosmology, or leave the file out."
             )
-        return is_bao
-    if len(blocks := bins.take(is_spectrum).groups("block")) > 1:
-        raise ValueError(
-            f"it must hold one set of power-spectrum multipoles, but it holds {', '.join(blocks)}. "
-            "Use `DataVector` for these."
-        )
-    ell = multipole_of(part, SPECTRUM)
-    fitted = is_spectrum & np.isin(bins["ell"], MULTIPOLES) & ((bins["ell"] == ell) | (ell < 0))
-    if not fitted.any():
-        raise ValueError(f"it has no {'P0, P2 or P4' if ell < 0 else f'P{ell}'} to fit.")
-    fitted |= is_bao & bool(bao)
+        if not (fitted.any() or is_own_file):
+            raise ValueError(f"it has no {'P0, P2 or P4' if ell < 0 else f'P{ell}'} to fit.")
+    fitted |= is_bao & (with_bao or is_own_file)
     if (others := ~fitted & ~is_spectrum).any():
         names = np.unique(np.where(bins.states("block"), bins["block"], bins["segment"])[others])
         inputs.note(inputs.main, f"only the power spectrum is used; left out: {', '.join(names)}")
-    return fitted
+    segment = bins["ell"]
+    if (fitted & is_bao).any():
+        segment = np.where(is_bao, bins["label"], segment.astype(str))
+    block = part or np.where(is_bao, BAO, "spectrum")
+    return bins.having(segment=segment, label=segment, block=block, fitted=fitted)
+
+
+def _located(bins: Bins, k: Array | None) -> Bins:
+    """Return a file's entries with the wavenumbers that it or the option `k` gives."""
+    if (bins["statistic"] == BAO).all():
+        return bins.having(x=np.nan)
+    if not bins.is_located:
+        if k is None:
+            raise ValueError(
+                f"it has {len(bins)} values but no wavenumbers, and no other file of that length "
+                "states them. Give a table of k, P0, P2 and P4, or set `k`."
+            )
+        return bins.having(x=one_a_column("k", k, len(bins), np.tile))
+    for own in (Bins.of({"x": bins.x[at]}) for at in bins.segments.values()):
+        if k is not None and own.is_located and -1 in match(own, Bins.of({"x": np.unique(k)})):
+            raise ValueError("it states other wavenumbers than `k`. Remove `k`.")
+    return bins
 
 
 def _check_shells(bins: Bins) -> None:
@@ -178,20 +158,3 @@ def _implied_rebin(inputs: Inputs, bins: Bins) -> int:
     ratios = [coarseness(side, bins) for side in stated]
     # Edges are printed to a few digits. A ratio further from a whole number is another binning.
     return max([1, *(round(ratio) for ratio in ratios if abs(ratio - round(ratio)) < 0.01)])
-
-
-def _describe(cuts: Selection) -> None:
-    if cuts.factor > 1:
-        weights = "modes" if cuts.raw.states("n_modes").any() else "k²"
-        raw, whole = (np.sum(bins["statistic"] == SPECTRUM) for bins in (cuts.raw, cuts.whole))
-        left_over = raw - whole * cuts.factor
-        cuts.inputs.note(
-            "rebin",
-            f"{cuts.factor} bins are joined into one, weighted by {weights}"
-            + (f"; {left_over} are left over at the highest k, and dropped" if left_over else ""),
-        )
-    for ell in sorted(cuts.ranges.keys() - cuts.bins.segments.keys()):
-        if ell.isdecimal():
-            cuts.inputs.warnings.append(
-                f"The cuts leave no bin of P{ell}, though `ells` asks for it."
-            )

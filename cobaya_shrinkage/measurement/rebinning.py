@@ -36,17 +36,10 @@ class Projection:
         """Return the same means of another vector, which has each entry at these places."""
         return type(self)(places[self.index], self.weights)
 
-    def after(self, first: Self) -> Self:
-        """Return the projection that applies `first`, and then this one."""
-        weights = first.weights[self.index] * self.weights[..., None]
-        shape = (len(self.index), -1)
-        return type(self)(first.index[self.index].reshape(shape), weights.reshape(shape))
-
 
 def edges_of(bins: Bins) -> Array:
     """Return the bins' edges, shape (d, 2): those that are stated, or else inferred from k."""
     edges, stated = np.column_stack([bins.x, bins.x]), bins.states("edges")
-    inferred: dict[bytes, Array] = {}
     for rows in bins.segments.values():
         if stated[rows].all():
             edges[rows] = bins["edges"][rows]
@@ -54,9 +47,7 @@ def edges_of(bins: Bins) -> Array:
         rows = rows[np.argsort(bins.x[rows])]
         rows = rows[bins.x[rows] > 0] if bins.x[rows[0]] <= 0 else rows
         if rows.size > 1:
-            if (key := bins.x[rows].tobytes()) not in inferred:
-                inferred[key] = _inferred_edges(bins.x[rows])
-            edges[rows] = inferred[key]
+            edges[rows] = _inferred_edges(bins.x[rows])
     return np.maximum(edges, 0)
 
 

@@ -1,22 +1,24 @@
-"""The data's bins, those that are kept, and bringing any other file to the kept ones."""
+"""The data's bins, and those of them that the scale cuts and the mask keep."""
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cobaya_shrinkage.formats.coordinates import ascending
-from cobaya_shrinkage.formats.names import BAO, SPECTRUM
-from cobaya_shrinkage.measurement.cuts import Ranges, inside, mask_of
-from cobaya_shrinkage.measurement.matching import difference, match
+from cobaya_shrinkage.formats.names import SPECTRUM, multipole_of
 from cobaya_shrinkage.measurement.opening import Inputs
-from cobaya_shrinkage.measurement.rebinning import Projection, coarseness, rebinned
-from cobaya_shrinkage.statistics import Bins
+from cobaya_shrinkage.measurement.rebinning import Projection, rebinned
+from cobaya_shrinkage.statistics import STATISTICS, Bins
+from cobaya_shrinkage.statistics.catalogue import counted
 from cobaya_shrinkage.support import limits
-from cobaya_shrinkage.support.arrays import Flags, IntArray
+from cobaya_shrinkage.support.arrays import Array, Flags, IntArray
+
+# A bin that lies on a limit is kept, whatever rounding has done to either.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,202 +29,154 @@ class Selection:
     ----------
     inputs : Inputs
     raw : Bins
-        The bins as measured, in the order of the whole vector, each with its ``place`` in the file.
-    ranges : mapping
-    factor : int
-        How many of them are joined into one.
-    mask : ndarray of bool, or None
-        For each bin of `whole`, whether the user keeps it.
+        The bins as measured, in the order of the whole vector. Each has the data's ``value``, its
+        ``place`` in the file, and its cuts ``low`` and ``high``, which are NaN if it is not wanted.
+    whole : Bins
+        The same, joined `factor` at a time, with the flags ``in_cuts`` and, after the mask,
+        ``kept``.
     stated : Bins or None
         The bins as the data's file has them, where options have given them other names.
-    orders : sequence
-        For multipoles that are sorted, the lists of them that a bare array may have.
     file_size : int
-        For multipoles, the length of the file's own vector.
+        For the multipoles of a power spectrum, the length of the files' own vector. Else 0.
     """
 
     inputs: Inputs
     raw: Bins
-    ranges: Ranges
+    whole: Bins
     factor: int = 1
-    mask: Flags | None = None
     stated: Bins | None = None
-    orders: Sequence[Sequence[str]] = ()
     file_size: int = 0
-    _levels: dict[int, tuple[Bins, Projection]] = field(default_factory=dict, init=False)
-
-    def level(self, factor: int) -> tuple[Bins, Projection]:
-        """Return the raw bins joined `factor` at a time, and the map to those."""
-        if factor not in self._levels:
-            self._levels[factor] = rebinned(self.raw, factor)
-        return self._levels[factor]
-
-    @property
-    def whole(self) -> Bins:
-        """The bins after rebinning, and before any cut."""
-        return self.level(self.factor)[0]
-
-    @cached_property
-    def in_range(self) -> Flags:
-        """For each bin of `whole`, whether it lies inside the scale cuts."""
-        return inside(self.whole, self.ranges)
-
-    @cached_property
-    def within_cuts(self) -> Flags:
-        """The same, less the bins that have no modes, and so hold nothing."""
-        return self.in_range & (self.whole["n_modes"] != 0)
 
     @cached_property
     def kept(self) -> IntArray:
         """The places in `whole` of the bins that are fitted."""
-        return np.flatnonzero(self.within_cuts & (True if self.mask is None else self.mask))
+        return np.flatnonzero(self.whole["kept"])
 
     @cached_property
     def bins(self) -> Bins:
         """The bins that are fitted."""
         return self.whole.take(self.kept)
 
-    def cut(self, chooser: str, lower: str, upper: str) -> Self:
-        """Apply the mask, check what is left, and log what each cut removed.
+    def level(self, factor: int) -> Bins:
+        """Return the raw bins joined `factor` at a time."""
+        return self.whole if factor == self.factor else rebinned(self.raw, factor)[0]
 
-        The arguments are the options that choose segments, and those of the scale cuts.
-        """
-        whole, cut = self.whole, self
-        everything = dict.fromkeys(self.ranges, (-math.inf, math.inf))
-        above = {segment: (low, math.inf) for segment, (low, _) in self.ranges.items()}
-        stages = {chooser: inside(whole, everything), f"`{lower}`": inside(whole, above)}
-        stages |= {f"`{upper}`": self.in_range, "having no modes": self.within_cuts}
-        if (mask := self.inputs.array("mask")) is not None:
-            sizes = [np.ones(len(whole), dtype=bool), stages[chooser], self.within_cuts]
-            cut = replace(self, mask=mask_of(mask, sizes))
-        if not cut.kept.size:
-            raise ValueError(
-                f"No bin is left: the data {self.inputs.name} run from "
-                f"{np.nanmin(whole.scales):.4g} to {np.nanmax(whole.scales):.4g}. Widen `{lower}` "
-                f"and `{upper}`{'' if mask is None else ' or `mask`'}."
-            )
-        limits.check_bins(cut.kept.size)
-        left = [len(whole), *(int(kept.sum()) for kept in stages.values()), cut.kept.size]
-        causes = zip([*stages, "`mask`"], -np.diff(left), strict=True)
-        if removed := ", ".join(f"{cause} removes {count}" for cause, count in causes if count):
-            self.inputs.notes.append(
-                f"The cuts keep {cut.kept.size} of {len(whole)} bins: {removed}."
-            )
-        return cut
-
-    def from_level(self, factor: int) -> Projection:
-        """Return the map to the kept bins from the raw ones joined `factor` at a time."""
-        final, level = self.level(self.factor)[1], self.level(factor)[1]
-        owner = np.full(len(self.raw), -1)
-        owner[level.index] = np.arange(len(level.index))[:, None]
-        weights = final.weights[self.kept].reshape(len(self.kept), self.factor // factor, factor)
-        return Projection(owner[final.index[self.kept, ::factor]], weights.sum(axis=2))
+    def means(self, factor: int) -> Projection:
+        """Return the map to the kept bins from those of a `level`."""
+        joining = rebinned(self.level(factor), self.factor // factor)[1]
+        return Projection(joining.index[self.kept], joining.weights[self.kept])
 
     def part(self, entries: Flags) -> tuple[Self, Flags]:
         """Return the selection of some segments of `raw`, and which of the kept bins those are."""
-        if entries.all() and self.orders:
-            return self, np.ones(len(self.kept), dtype=bool)
-        in_whole = entries[self.level(self.factor)[1].index[:, 0]]
-        raw = self.raw.take(entries).having(block=None)
-        mask = None if self.mask is None else self.mask[in_whole]
-        others = self.raw.segments.keys() - raw.segments.keys()
-        orders = [[name for name in order if name not in others] for order in self.orders]
-        if len(raw.segments) == 1 or raw["statistic"][0] != SPECTRUM:
-            orders = []
-        own = replace(self, raw=raw, mask=mask, stated=None, orders=orders, file_size=0)
-        return own, in_whole[self.kept]
+        own = np.isin(self.whole["place"], self.raw["place"][entries])
+        raw, whole = (b.having(block=None) for b in (self.raw.take(entries), self.whole.take(own)))
+        are_several = self.file_size and len(raw.groups("ell")) > 1
+        size = self.file_size if own.all() else len(raw) if are_several else 0
+        return replace(self, raw=raw, whole=whole, stated=None, file_size=size), own[self.kept]
 
-    def stages(self) -> Iterator[tuple[str, int, Flags]]:
-        """Yield the bins that a file may have: in words, how many are joined, and which."""
-        yield "before the cuts", self.factor, np.ones(len(self.whole), dtype=bool)
-        if self.factor > 1:
-            yield "before rebinning", 1, np.ones(len(self.raw), dtype=bool)
-        yield "after the cuts", self.factor, self.within_cuts
-        if self.mask is not None:
-            yield "after the mask", self.factor, self.within_cuts & self.mask
 
-    def check_order(self, name: str) -> None:
-        """Refuse a file that states no bins, if it may follow either the data's file or ours."""
-        if (np.diff(self.raw["place"]) < 0).any():
+def cut(inputs: Inputs, raw: Bins, wanted: Flags, order: Sequence[str], factor: int) -> Selection:
+    """Rebin, cut and mask the `wanted` bins, and log what each cut removed.
+
+    `order` has the segments to which a list of limits applies in turn.
+    """
+    options = ("ells", "kmin", "kmax") if inputs.is_spectrum else ("bao", "xmin", "xmax")
+    chooser, lower, upper = options
+    low, high = (
+        np.where(wanted, _limits(raw, order, option, getattr(inputs.files, option), end), np.nan)
+        for option, end in ((lower, -np.inf), (upper, np.inf))
+    )
+    for place in np.flatnonzero(low > high):
+        raise ValueError(f"`{lower}` is {low[place]:g}, above `{upper}`, which is {high[place]:g}.")
+    if inputs.is_spectrum:  # P(k) is not modelled at k = 0.
+        low = np.where(raw["statistic"] == SPECTRUM, np.maximum(low, sys.float_info.min), low)
+    low, high = low * (1 - _ROUNDING * np.sign(low)), high * (1 + _ROUNDING * np.sign(high))
+    raw = raw.having(low=low, high=high)
+    whole = rebinned(raw, factor)[0]
+    least, greatest = counted(whole).scales
+    tests = {
+        f"`{chooser}`": whole.states("low"),
+        f"`{lower}`": least >= whole["low"],
+        f"`{upper}`": greatest <= whole["high"],
+        "having no modes": whole["n_modes"] != 0,
+    }
+    left = [*np.logical_and.accumulate([np.ones(len(whole), dtype=bool), *tests.values()])]
+    mask = inputs.array("mask")
+    left.append(left[-1] & (True if mask is None else _flags(mask, [*left[:2], left[-1]])))
+    counts = np.sum(left, axis=1)
+    if not counts[-1]:
+        raise ValueError(
+            f"No bin is left: the data {inputs.name} run from {least.min():.4g} to "
+            f"{greatest.max():.4g}. Widen `{lower}` and `{upper}`, or any `mask`."
+        )
+    limits.check_bins(counts[-1])
+    causes = zip([*tests, "`mask`"], -np.diff(counts), strict=True)
+    if removed := ", ".join(f"{cause} removes {count}" for cause, count in causes if count):
+        inputs.notes.append(f"The cuts keep {counts[-1]} of {len(whole)} bins: {removed}.")
+    return Selection(inputs, raw, whole.having(in_cuts=left[-2], kept=left[-1]), factor)
+
+
+def called(bins: Bins, name: str) -> Flags:
+    """Return the entries that a name stands for: a block, a segment, its start, or a multipole."""
+    name, chosen = name.lower(), np.char.lower(bins["block"]) == name.lower()
+    for segment, entries in bins.segments.items():
+        chosen[entries] |= f"{segment}/".startswith(f"{name}/")
+    for label, entries in () if chosen.any() else bins.groups("label").items():
+        chosen[entries] |= "/" in label and f"{label}/".startswith(f"{name}/")
+    if chosen.any():
+        return chosen
+    for statistic in STATISTICS.keys() & bins.groups("statistic").keys():
+        if STATISTICS[statistic].symbol and (ell := multipole_of(name, statistic)) >= 0:
+            chosen |= (bins["statistic"] == statistic) & (bins["ell"] == ell)
+    return chosen
+
+
+def _limits(bins: Bins, order: Sequence[str], option: str, limit: Any, end: float) -> Array:
+    """Return one end of the scale cut for each bin. It is `end` where the option has none."""
+    if not isinstance(limit, tuple | Mapping):
+        # One number for all cannot apply to a bin that has no scale, such as a BAO entry.
+        is_placed = bins.states("x") | bins.states("triangles")
+        return np.where(is_placed, end if limit is None else limit, end)
+    listed = f"{len(order)} segments ({', '.join(order) or 'unnamed'})"
+    if isinstance(limit, tuple):
+        files = [*dict.fromkeys(segment.partition("/")[0] for segment in order)]
+        if len(limit) not in (len(order), len(files)):
             raise ValueError(
-                f"{name} does not state its bins, and the data {self.inputs.name} are not in the "
-                "order that it must then have: ℓ ascending, and k ascending within each. Put both "
-                "in that order, or save it as .npz, with `k` and `ells`."
+                f"`{option}` has {len(limit)} values for {listed}. Give one number, or one each."
             )
+        names = order if len(limit) == len(order) else files
+        limit = dict(zip(names, limit, strict=True))
+    found, starts = np.full(len(bins), end), [bins.segments[segment][0] for segment in order]
+    chosen = {name: called(bins, name) for name in limit}
+    # A name for fewer bins is the more particular one, and so is applied last.
+    for name in sorted(limit, key=lambda name: (-chosen[name].sum(), len(name))):
+        if not chosen[name][starts].any():
+            raise ValueError(f"`{option}` names {name!r}, which is none of the {listed}.")
+        found[chosen[name]] = end if limit[name] is None else limit[name]
+    return found
 
-    def locate(self, other: Bins, name: str, warnings: list[str] | None = None) -> Projection:
-        """Return the map to the kept bins from those of another file, matched by value.
 
-        Parameters
-        ----------
-        other : Bins
-        name : str
-            The other file, for messages.
-        warnings : list, optional
-            If given, bins beyond the data's range are reported here, and not refused.
-        """
-        if self.orders and not other.is_labelled:
-            other = ascending(other)
-            if len(other.segments) > 1:
-                self.check_order(name)
-        factor, first = self.factor, None
-        if not other.is_located:
-            if len(other) > len(other.segments):
-                self.check_order(name)
-            for _, factor, present in self.stages():
-                places = np.full(present.size, -1)
-                places[present] = match(self.level(factor)[0].take(present), other)
-                if (places[(projection := self.from_level(factor)).index] >= 0).all():
-                    return projection.at(places)
-            factor = self.factor
-        elif self.raw["statistic"][0] == SPECTRUM:
-            ratio = coarseness(other, self.raw)
-            # Finer bins, at least two to one of the data's, can be joined by their modes. Mean k
-            # blur the ratio of a half, and each of up to three multipoles must fill one bin.
-            if ratio < 0.6 and other.states("n_modes").any() and round(1 / ratio) <= len(other) / 3:
-                (other, first), ratio = rebinned(other, round(1 / ratio)), 1
-            if round(ratio) and self.factor % round(ratio) == 0:
-                factor = round(ratio)
-        level, projection = self.level(factor)[0], self.from_level(factor)
-        places = match(level, other)
-        if self.stated is not None and (places < 0).any():
-            places = np.maximum(places, match(self.stated, other))
-        missing = projection.index[(places[projection.index] < 0) & (projection.weights > 0)]
-        if missing.size:
-            hint = " If their widths differ, set `rebin`." if self.orders else ""
-            if self.orders and level["statistic"][missing[0]] == BAO:
-                hint = " `bao: false` leaves out the BAO entries."
-            raise ValueError(
-                f"{name} and the data {self.inputs.name} do not have the same bins. The data have "
-                f"{level.label(missing[0])}, which the other lacks: "
-                f"{difference(level, missing[0], other)}. Give both the same bins, or cut this "
-                f"one.{hint}{self.inputs.reading}"
-            )
-        self._check_surplus(other, places, level, name, warnings)
-        projection = projection.at(places)
-        return projection if first is None else projection.after(first)
+def _flags(mask: NDArray[Any], stages: Sequence[Flags]) -> Flags:
+    """Return the user's mask as true or false for each bin of the whole vector.
 
-    def _check_surplus(
-        self, other: Bins, places: IntArray, level: Bins, name: str, warnings: list[str] | None
-    ) -> None:
-        """Look for bins inside the cuts that only the other file has: the data may be damaged."""
-        surplus = other["n_modes"] != 0
-        surplus[places[places >= 0]] = False
-        for segment, ours in level.segments.items() if surplus.any() else ():
-            found = places[ours][places[ours] >= 0]
-            if segment not in self.ranges or not found.size:
-                continue
-            theirs = str(other["segment"][found[0]]).lower()
-            extra = np.flatnonzero(surplus & inside(other, {theirs: self.ranges[segment]}))
-            if not extra.size:
-                continue
-            x, own = other.x[extra], level.x[ours]
-            between = (x > own.min()) & (x < own.max())
-            message = (
-                f"{name} has {other.label(extra[between.argmax()])}, inside the cuts, which the "
-                f"data {self.inputs.name} lack. Check that the data are complete, or cut that bin."
-            )
-            if warnings is None or between.any():
-                raise ValueError(message)
-            warnings.append(message)
-            return
+    It has places in the whole vector, which is the first of the `stages`; or flags for the bins
+    that are left at one of them.
+    """
+    chosen = np.zeros(len(stages[0]), dtype=bool)
+    # Places do not repeat, so more than two zeros and ones are flags.
+    if mask.dtype == bool or (mask.size > 2 and np.isin(mask, (0, 1)).all()):
+        for stage in stages:
+            if stage.sum() == mask.size:
+                chosen[stage] = mask
+                return chosen
+        raise ValueError(
+            f"`mask` has {mask.size} flags, but the data have {chosen.size} bins, of which the "
+            f"cuts keep {stages[-1].sum()}. Give one flag for each, or list the columns to keep."
+        )
+    for wrong in np.setdiff1d(mask, np.arange(chosen.size)):
+        raise ValueError(
+            f"`mask` lists column {wrong:g}, but the whole vector has the columns 0 to "
+            f"{chosen.size - 1}."
+        )
+    chosen[mask.astype(int)] = True
+    return chosen

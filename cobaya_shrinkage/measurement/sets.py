@@ -1,5 +1,8 @@
-"""A set of mocks, from one file, from one file each, or from several batches."""
+"""A set of mocks from many files, each with one or a batch, on the bins that most of them have."""
 
+import os
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, groupby, islice
@@ -11,20 +14,23 @@ from cobaya_shrinkage.formats.batches import is_batch, mocks_in
 from cobaya_shrinkage.formats.contents import Contents, Said, Vectors
 from cobaya_shrinkage.formats.disk import File, Member, is_archive, members_of, reading
 from cobaya_shrinkage.formats.vectors import measurement_in
-from cobaya_shrinkage.measurement.matching import match
-from cobaya_shrinkage.measurement.stack import Stack, number, short_names
-from cobaya_shrinkage.support import cache
+from cobaya_shrinkage.measurement.matching import difference, match
+from cobaya_shrinkage.support import cache, limits
+from cobaya_shrinkage.support.arrays import Array, IntArray
 from cobaya_shrinkage.support.progress import progress
 
 # The BOSS spectra that are parsed in one call: enough to spread its cost, in little memory.
 _AT_ONCE = 256
+
+# A file's name with its mocks, or with why it cannot be read.
+Piece = tuple[str, Vectors | ValueError]
 
 
 def content_hash(files: Sequence[File]) -> str:
     """Return a hash of some files that does not depend on the folder they are in."""
     if len(files) == 1:
         return files[0].digest
-    names = short_names([str(file.path) for file in files])
+    names = _short_names([str(file.path) for file in files])
     return cache.digest(sorted(zip(names, (file.digest for file in files), strict=True)))
 
 
@@ -40,8 +46,12 @@ def read_set(files: Sequence[File], said: Said, listed: bool) -> Vectors:
     members = chain.from_iterable(map(members_of, files))
     if not (start := list(islice(members, 2))):
         raise ValueError(f"{files[0].path} holds no files.")
-    gather = _from_batches if len(start) == 1 or _is_batch(*start[0], said) else _one_each
-    return registry.remember(key, gather(chain(start, members), said, listed))
+    if len(start) == 1 or _is_batch(*start[0], said):
+        return registry.remember(key, _from_batches(chain(start, members), said, listed))
+    mocks = _stacked(_one_each(chain(start, members), said))
+    ids, notes = _numbers(mocks.names, listed)
+    mocks = replace(mocks, ids=ids, names=_short_names(mocks.names), notes=[*mocks.notes, *notes])
+    return registry.remember(key, mocks)
 
 
 def mocks_of(contents: Contents, said: Said) -> Vectors:
@@ -49,10 +59,9 @@ def mocks_of(contents: Contents, said: Said) -> Vectors:
     if isinstance(found := mocks_in(contents, said), Vectors):
         return found
     # `columns` has been applied to stacked tables if it named their numbers.
-    stack, said = Stack(), replace(said, columns=None) if found[min(found)].origins else said
-    for mock, table in found.items():
-        stack.add(f"mock {mock}", measurement_in(table, said))
-    return replace(stack.finish(np.array([*found])), names=None)
+    said = replace(said, columns=None) if found[min(found)].origins else said
+    tables = ((f"mock {number}", measurement_in(table, said)) for number, table in found.items())
+    return replace(_stacked(tables), ids=np.array([*found]), names=())
 
 
 def _is_batch(name: str, raw: bytes, said: Said) -> bool:
@@ -64,80 +73,163 @@ def _is_batch(name: str, raw: bytes, said: Said) -> bool:
         return is_batch(contents, said)
 
 
-def _one_each(members: Iterable[Member], said: Said, listed: bool) -> Vectors:
-    """Read one file a mock. One that cannot be read is a broken mock, which can be left out."""
-    stack, last = Stack(), None
-    for name, raw in _less_boss_spectra(progress(members, "Reading mocks"), stack):
-        row = None
-        try:
-            with reading(name):
-                contents = registry.parse(name, raw)
-                if last and _is_like(contents, *last):
-                    row = np.concatenate([contents.named[column] for column in last[1].sources])
-                else:
-                    last = contents, measurement_in(contents, said)
-        except ValueError as error:
-            stack.add(name, str(error))
-        else:
-            stack.add(name, last[1], row)
-    ids, notes = number(stack.names, listed)
-    mocks = stack.finish(ids)
-    return replace(mocks, notes=[*mocks.notes, *notes])
+def _from_batches(members: Iterable[Member], said: Said, listed: bool) -> Vectors:
+    """Join files that each have many mocks, in the order of the numbers in their names."""
+    batches = []
+    for name, raw in members:
+        with reading(name):
+            batch = mocks_of(registry.parse(name, raw), said)
+        if batch.bins is None and batch.one_mock_per == "column":
+            batch = replace(batch, values=np.moveaxis(batch.values, -1, 0), one_mock_per="row")
+        batches.append((name, batch))
+    if len(batches) == 1:
+        return batch
+    batches = [batches[n] for n in np.argsort(_numbers([name for name, _ in batches], listed)[0])]
+    mocks = _stacked(batches)
+    ids = np.array([n for _, batch in batches if batch.ids is not None for n in batch.ids])
+    if np.unique(ids).size != len(mocks.values):
+        ids = np.arange(1, len(mocks.values) + 1)
+    note = f"{len(batches)} files hold one mock a row, numbered {ids.min()} to {ids.max()}"
+    return replace(mocks, ids=ids, names=(), notes=[note])
 
 
-def _less_boss_spectra(members: Iterable[Member], stack: Stack) -> Iterator[Member]:
-    """Add BOSS spectra to a stack many at once, where they are alike, and yield all other files."""
-    for are_spectra, run in groupby(members, lambda member: boss_release.is_spectrum(*member)):
+def _one_each(members: Iterable[Member], said: Said) -> Iterator[Piece]:
+    """Read one file a mock. Files that are laid out alike take a faster way."""
+    last = None
+    runs = groupby(progress(members, "Reading mocks"), lambda m: boss_release.is_spectrum(*m))
+    for are_spectra, run in runs:
         while some := list(islice(run, _AT_ONCE if are_spectra else 1)):
             if alike := are_spectra and boss_release.read_alike(some):
-                for (name, _), row in zip(some, alike[1], strict=True):
-                    stack.add(name, alike[0], row)
-            else:
-                yield from some
+                yield from zip((name for name, _ in some), alike, strict=True)
+                continue
+            for name, raw in some:
+                try:
+                    with reading(name):
+                        contents = registry.parse(name, raw)
+                        if not (mock := last and _like(contents, *last)):
+                            last = contents, (mock := measurement_in(contents, said))
+                    yield name, mock
+                except ValueError as error:
+                    yield name, error
 
 
-def _is_like(table: Contents, other: Contents, mock: Vectors) -> bool:
-    """Say whether a table differs from an `other`, which gave `mock`, in nothing but its values."""
-    if not (mock.sources and other.named):
-        return False
-    if (table.remarks, [*table.named]) != (other.remarks, [*other.named]):
-        return False
-    return all(
+def _like(table: Contents, other: Contents, mock: Vectors) -> Vectors | None:
+    """Return a table's mock, if only its values differ from the `other` that gave `mock`."""
+    if not mock.sources or (table.remarks, [*table.named]) != (other.remarks, [*other.named]):
+        return None
+    is_alike = other.named and all(
         (column.shape, column.dtype) == (other.named[name].shape, float)
         if name in mock.sources
         else np.array_equal(column, other.named[name])
         for name, column in table.named.items()
     )
+    if not is_alike:
+        return None
+    return replace(mock, values=np.concatenate([table.named[n] for n in mock.sources])[None])
 
 
-def _from_batches(members: Iterable[Member], said: Said, listed: bool) -> Vectors:
-    """Join files that each have one mock a row, in the order of their numbers."""
-    batches = []
-    for name, raw in members:
-        with reading(name):
-            batches.append((name, mocks_of(registry.parse(name, raw), said)))
-    if len(batches) == 1:
-        return batches[0][1]
-    for place, (name, batch) in enumerate(batches):
-        if batch.bins is None and batch.one_mock_per == "column":
-            batches[place] = name, replace(batch, values=np.moveaxis(batch.values, -1, 0))
-    order = np.argsort(number([name for name, _ in batches], listed)[0])
-    (name, first), *others = batches = [batches[place] for place in order]
-    for other_name, other in others:
-        alike = other.values.shape[1:] == first.values.shape[1:] and not other.faults
-        alike = alike and list(other.headings) == list(first.headings)
-        if alike and first.bins is not None and other.bins is not None:
-            alike = np.array_equal(match(first.bins, other.bins), np.arange(len(first.bins)))
-        if not alike or (first.bins is None) != (other.bins is None):
-            raise ValueError(
-                f"{other_name}, of shape {other.values.shape}, and {name}, of shape "
-                f"{first.values.shape}, are batches of mocks with different bins. Give each the "
-                "same bins, with one mock a row."
+def _stacked(pieces: Iterable[Piece]) -> Vectors:
+    """Return all mocks on the bins that most have, each under its file's whole name.
+
+    One with other bins is NaN, and has a fault. One that only lacks some is NaN in those.
+    """
+    names: list[str] = []
+    faults: dict[int, str] = {}
+    groups: dict[object, tuple[Vectors, dict[int, Array]]] = {}
+    for name, piece in pieces:
+        if isinstance(piece, ValueError):
+            faults[len(names)], error = str(piece), piece
+            names.append(name)
+            continue
+        stated = {} if piece.bins is None else piece.bins.coordinates
+        # Mean positions scatter, so they tell only where nothing nominal does.
+        position = next((each for each in ("edges", "centre") if each in stated), "x")
+        telling = (
+            stated[n].tobytes() for n in (position, "label", "column", "triangles") if n in stated
+        )
+        key = piece.values.shape[1:], *telling, *piece.sources, *piece.headings
+        groups.setdefault(key, (piece, {}))[1].update(enumerate(piece.values, len(names)))
+        faults |= {len(names) + row: fault for row, fault in piece.faults}
+        names += [name] * len(piece.values)
+        limits.check_mocks(len(names))
+        limits.check_bytes("The array of mocks", len(names) * piece.values[0].nbytes)
+    if not groups:
+        raise error
+    sizes = sorted(first.values[0].size for first, rows in groups.values() for _ in rows)
+    median = sizes[len(sizes) // 2]
+    usual, own = max(groups.values(), key=lambda g: (g[0].values[0].size == median, len(g[1])))
+    values = np.full((len(names), *usual.values.shape[1:]), np.nan)
+    for first, rows in groups.values():
+        order = None if first is usual else _order(usual, first)
+        for place, row in rows.items():
+            if isinstance(order, str):
+                faults[place] = f"{names[place]} differs from {names[min(own)]}: {order}."
+            else:
+                values[place] = row if order is None else np.append(row, np.nan)[order]
+    return replace(usual, values=values, one_mock_per="row", names=names, faults=[*faults.items()])
+
+
+def _order(usual: Vectors, other: Vectors) -> IntArray | str:
+    """Return where the usual bins are in another mock, or how it differs."""
+    if crossing := usual.crossing(other):
+        return crossing
+    if usual.bins is not None and other.bins is not None:
+        places = match(usual.bins, other.bins)
+        x, extra = usual.bins.x[places >= 0], np.delete(other.bins.x, places[places >= 0])
+        # An empty bin at either end may be left out of one file, and not of another.
+        if x.size and ((extra < x.min()) | (extra > x.max())).all():
+            return places
+        for first in np.flatnonzero(places < 0).tolist():
+            return (
+                f"it lacks {usual.bins.label(first)}; {difference(usual.bins, first, other.bins)}"
             )
-    values = np.concatenate([batch.values for _, batch in batches])
-    own = [batch.ids for _, batch in batches if batch.ids is not None]
-    ids = np.concatenate(own) if own else np.empty(0, dtype=int)
-    if np.unique(ids).size != len(values):
-        ids = np.arange(1, len(values) + 1)
-    note = f"{len(batches)} files hold one mock a row, numbered {ids.min()} to {ids.max()}"
-    return replace(first, values=values, ids=ids, names=None, one_mock_per="row", notes=[note])
+    sizes = other.values[0].size, usual.values[0].size
+    return "its header differs" if len({*sizes}) == 1 else "it has {} values, not {}".format(*sizes)
+
+
+def _short_names(names: Sequence[str]) -> list[str]:
+    """Return the files' own names if those differ, and else with the folders that do."""
+    parts = [name.replace(os.sep, "/").split("/") for name in names]
+    bare = [part[-1] for part in parts]
+    if len(set(bare)) == len(bare):
+        return bare
+    levels = enumerate(zip(*parts, strict=False))
+    start = next((depth for depth, level in levels if len(set(level)) > 1), -1)
+    return ["/".join(part[start:]) for part in parts]
+
+
+def _numbers(names: Sequence[str], listed: bool) -> tuple[IntArray, list[str]]:
+    """Return the mocks' numbers, and a note if they are not from the names.
+
+    The number is the first run of digits that differs in every name. If the user has `listed` each
+    file, none can have strayed in.
+    """
+    pieces = [re.split("([0-9]+)", name) for name in _short_names(names)]
+    patterns = ["#".join(piece[::2]) for piece in pieces]
+    usual, count = Counter(patterns).most_common(1)[0]
+    if 1 < count < len(names) and not listed:
+        stray = next(name for name, p in zip(names, patterns, strict=True) if p != usual)
+        raise ValueError(
+            f"{stray} is not named like the mocks ({usual}). If it is the data or another stray "
+            f"file, move it, or give a glob such as `{usual.replace('#', '*')}`. "
+            "`exclude_mock_ids` leaves out numbered mocks only."
+        )
+    runs = [tuple(map(int, piece[1::2])) for piece in pieces]
+    seen: dict[object, str] = {}
+    for name, *key in zip(names, patterns, runs, strict=True):
+        if (same := tuple(key)) in seen:
+            raise ValueError(f"{seen[same]} and {name} are the same mock. Give each once.")
+        seen[same] = name
+    varying = [run for run in zip(*runs, strict=False) if len(set(run)) > 1]
+    for run in varying if len({*map(len, runs)}) == 1 else ():
+        if len(set(run)) == len(names) and max(run) < 2**63:
+            return np.array(run), []
+    if len(varying) > 1 and count == len(names) and not listed:
+        raise ValueError(
+            f"the names differ in {len(varying)} numbers, none of which tells all the mocks apart "
+            f"({min(names)} to {max(names)}), so they may be of several samples. Give a glob that "
+            "matches one sample, or list the files if all belong together."
+        )
+    order = sorted(range(len(names)), key=lambda place: (patterns[place], runs[place]))
+    note = "the files' names hold no unique numbers, so they are numbered from 1 in name order"
+    return np.argsort(order) + 1, [note]

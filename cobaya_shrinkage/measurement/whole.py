@@ -1,48 +1,44 @@
-"""The whole vector of any statistic, in the order of its files, and what is kept of it."""
+"""The whole vector of any statistic: the data on the bins that files and options give them."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cobaya_shrinkage.formats.contents import labels
+from cobaya_shrinkage.formats import columns, names
+from cobaya_shrinkage.formats.contents import Said, Vectors, labels, rises
 from cobaya_shrinkage.formats.coordinates import ascending, labelled
-from cobaya_shrinkage.formats.names import (
-    BAO,
-    CORRELATIONS,
-    correlation_of,
-    fields_of,
-    multipole_of,
-)
-from cobaya_shrinkage.measurement import bare
-from cobaya_shrinkage.measurement.cuts import ranges_of
+from cobaya_shrinkage.formats.names import BAO, multipole_of
+from cobaya_shrinkage.formats.orientation import oriented
 from cobaya_shrinkage.measurement.opening import Inputs, of_part, parts_of
 from cobaya_shrinkage.measurement.options import VectorFiles
-from cobaya_shrinkage.measurement.selection import Selection
+from cobaya_shrinkage.measurement.selection import Selection, cut
 from cobaya_shrinkage.measurement.window import mixing_of
 from cobaya_shrinkage.statistics import STATISTICS, Bins, JointBins
 from cobaya_shrinkage.statistics.catalogue import counted, typed
 from cobaya_shrinkage.support.arrays import Array
 
+# The first column of this many true mocks rises by chance once in 40,320 sets.
+_TOO_MANY_TO_RISE = 8
 
-def select(inputs: Inputs, for_model: bool) -> tuple[Selection, Array, dict[str, Any]]:
-    """Return the selection, the data on its raw bins, and those fields of the `Measurement`."""
+
+def select(inputs: Inputs) -> tuple[Selection, dict[str, Any]]:
+    """Return the selection, and the fields of the `Measurement` that describe its bins."""
     files = inputs.files
     assert isinstance(files, VectorFiles)
-    if for_model and any(part.facts.get("bandpowers") for part in inputs.data.values()):
+    raw, stated = _whole(inputs)
+    if inputs.for_model and (raw["bandpowers"] == 1).any():
         inputs.note("data", "its bandpower windows are not applied: the model must do that")
-    raw, stated, values = _whole(inputs)
     if not raw.is_located and not (files.xmin is files.xmax is None):
         raise ValueError(
             f"`xmin` and `xmax` cut on positions, and {inputs.name} states none. Give them as "
             "`x`, or choose columns by their places with `mask`."
         )
-    ranges = ranges_of(raw, [*raw.segments], {"xmin": files.xmin, "xmax": files.xmax})
-    if getattr(files, "bao", None) is False:
-        entries = raw.take(raw["statistic"] == BAO).segments
-        ranges = {segment: limits for segment, limits in ranges.items() if segment not in entries}
-    cuts = Selection(inputs, raw, ranges, stated=stated).cut("`bao`", "xmin", "xmax")
+    wanted = (raw["statistic"] != BAO) | (getattr(files, "bao", None) is not False)
+    cuts = replace(cut(inputs, raw, wanted, [*raw.segments], 1), stated=stated)
 
     bins, notes = typed(counted(raw).take(cuts.kept), parts_of(files.statistic).values())
     kinds = bins.statistic
@@ -55,16 +51,19 @@ def select(inputs: Inputs, for_model: bool) -> tuple[Selection, Array, dict[str,
         listed = ", ".join(sizes[:8]) + ", …" * bool(sizes[8:])
         inputs.note(inputs.main, f"before any cut, the segments and their sizes are {listed}")
     mixing = mixing_of(cuts) if "window" in inputs.matrices else None
-    return cuts, values, {"bins": bins, "full_bins": typed(raw)[0], "mixing": mixing}
+    return cuts, {"bins": bins, "full_bins": typed(raw)[0], "mixing": mixing}
 
 
-def part_of(inputs: Inputs, name: str) -> tuple[Bins, Array]:
-    """Return one part of the data, on its own bins or else on those of a file of its length."""
+def part_of(inputs: Inputs, name: str, borrow: bool = True) -> Bins:
+    """Return one part of the data's bins, each with its ``value``.
+
+    If its file states no positions, it may `borrow` the bins of another that has its length.
+    """
     data, mocks = inputs.data[name], of_part(inputs.sets.get("mocks", {}), name)
     bins = data.bins or Bins.blank(data.values.size)
     others = [mocks.bins] if mocks else []
     others += [] if name else [matrix.rows for _, matrix in inputs.matrices.values()]
-    for other in () if bins.is_located else others:
+    for other in others if borrow and not bins.is_located else ():
         if other is not None and len(other) == len(bins) and other.is_located:
             # Labels of the data's own stay, so the other file must list its segments alike.
             alike = [*map(len, other.segments.values())] == [*map(len, bins.segments.values())]
@@ -74,7 +73,29 @@ def part_of(inputs: Inputs, name: str) -> tuple[Bins, Array]:
                 break
     x = bins.x if inputs.positions is None and bins.states("x").all() else inputs.positions
     with inputs.naming(name):
-        return bins.having(**data.facts), bare.data_vector(data, x, inputs.said(name))
+        return bins.having(**data.facts, value=_flat(data, x, inputs.said(name)))
+
+
+def _flat(data: Vectors, x: Array | None, said: Said) -> Array:
+    """Return one measurement as a vector, where other files or options give the positions `x`.
+
+    An array of segments by bins is read if its name or its shape says that it is one, and nothing
+    in it can be a position. A table's columns always need names.
+    """
+    values: Array = data.values[0]
+    if values.ndim != 2:
+        return values.ravel()
+    lines: Array = values if values.shape[1] > len(values) else values.T
+    is_placed = not data.by_row or rises(lines[0])
+    if x is not None:
+        x = np.sort(x[: np.append(np.flatnonzero(x == x[0]), x.size)[1]])
+        if turned := oriented(data.values, lambda shape: shape[1] == x.size, "row"):
+            values = lines = turned.rows.reshape(-1, x.size)
+            # A mean position may lie a few per cent from the nominal one.
+            is_placed = min(np.median(np.abs(np.sort(lines) - x), axis=1)) < np.median(x) / 20
+    if is_placed or data.table:
+        raise columns.unnamed(data.values[0], said, is_placed and (data.table or x is not None))
+    return values.ravel()
 
 
 def declared(inputs: Inputs, bins: Bins, part: str) -> Bins:
@@ -91,14 +112,11 @@ def declared(inputs: Inputs, bins: Bins, part: str) -> Bins:
             "`statistic`, `kmin`, `kmax` and `ells`, and cut with `xmin` and `xmax`, or "
             "with `skip` in `columns`. In a YAML, use `DataVector`."
         )
-    bins, kind, is_alone = (
-        bins.having(statistic=statistic),
-        STATISTICS[statistic],
-        len(bins.segments) == 1,
-    )
+    bins, kind = bins.having(statistic=statistic), STATISTICS[statistic]
+    is_alone = len(bins.segments) == 1
     if "first" in kind.stated_by:
-        names, inverse = np.unique(bins["label"].astype(str), return_inverse=True)
-        fields = [_fields(name or part, is_alone) for name in names.tolist()]
+        distinct, inverse = np.unique(bins["label"].astype(str), return_inverse=True)
+        fields = [_fields(name or part, is_alone) for name in distinct.tolist()]
         first, second = np.array(fields)[inverse].T
         return bins.having(first=first, second=second)
     for label in bins.groups("label") if kind.symbol else ():
@@ -120,17 +138,19 @@ def declared(inputs: Inputs, bins: Bins, part: str) -> Bins:
 
 def _with_kinds(bins: Bins, part: str) -> Bins:
     """Give real-space correlations the kinds and samples of their names, if they state none."""
-    if "kind" in bins.coordinates or (bins["statistic"] != CORRELATIONS).any():
+    if "kind" in bins.coordinates or (bins["statistic"] != names.CORRELATIONS).any():
         return bins
     own = np.where(bins.states("label"), bins["label"].astype(str), bins["column"])
-    names, inverse = np.unique(own, return_inverse=True)
-    kind, first, second = np.array([correlation_of(n, part) for n in names.tolist()])[inverse].T
+    distinct, inverse = np.unique(own, return_inverse=True)
+    kind, first, second = np.array([names.correlation_of(n, part) for n in distinct.tolist()])[
+        inverse
+    ].T
     return bins.having(kind=kind, first=first, second=second)
 
 
 def _fields(label: str, is_alone: bool) -> list[str]:
     """Return a spectrum's two fields. One that stands alone under any other label has one."""
-    if (fields := fields_of(label)) or is_alone:
+    if (fields := names.fields_of(label)) or is_alone:
         return fields or [label or "0"] * 2
     raise ValueError(
         f"{label!r} does not name two fields. Name the spectra as in `cl_a_b`, with `columns` or "
@@ -138,16 +158,16 @@ def _fields(label: str, is_alone: bool) -> list[str]:
     )
 
 
-def _whole(inputs: Inputs) -> tuple[Bins, Bins | None, Array]:
-    """Return the whole vector's bins, those that its files state if they differ, and its values."""
+def _whole(inputs: Inputs) -> tuple[Bins, Bins | None]:
+    """Return the whole vector's bins, and those that its files state if options change them."""
     x, segment = inputs.positions, inputs.array("segment")
     parts = {name: part_of(inputs, name) for name in inputs.data}
-    ends = np.cumsum([len(bins) for bins, _ in parts.values()])
-    x = None if x is None else _one_a_column("x", x.astype(float), ends[-1], np.tile)
+    ends = np.cumsum([*map(len, parts.values())])
+    x = None if x is None else one_a_column("x", x.astype(float), ends[-1], np.tile)
     if segment is not None:
-        segment = _one_a_column("segment", labels(segment), ends[-1], np.repeat)
+        segment = one_a_column("segment", labels(segment), ends[-1], np.repeat)
     final, stated = [], []
-    for (name, (bins, _)), end in zip(parts.items(), ends, strict=True):
+    for (name, bins), end in zip(parts.items(), ends, strict=True):
         own, data = slice(end - len(bins), end), inputs.data[name]
         is_own = data.bins is not None and data.bins.is_located
         stated.append(_prefixed(bins if is_own or x is None else bins.having(x=x[own]), name))
@@ -165,8 +185,7 @@ def _whole(inputs: Inputs) -> tuple[Bins, Bins | None, Array]:
             bins = _prefixed(_with_kinds(declared(inputs, bins, name), name), name)
         final.append(bins if segment is None else bins.having(segment=segment[own]))
     raw = Bins.join(final).having(place=np.arange(ends[-1]))
-    values = np.concatenate([values for _, values in parts.values()])
-    return raw, None if x is None and segment is None else Bins.join(stated), values
+    return raw, None if x is None and segment is None else Bins.join(stated)
 
 
 def _prefixed(bins: Bins, name: str) -> Bins:
@@ -198,15 +217,59 @@ def _moved(inputs: Inputs, bins: Bins, x: Array, is_own: bool) -> Bins:
 
 
 def _is_shuffled(bins: Bins) -> bool:
-    steps = [np.diff(bins.x[columns]) for columns in bins.segments.values()]
-    distinct = all(np.unique(bins.x[at]).size == at.size for at in bins.segments.values())
-    return distinct and any((step > 0).any() and (step < 0).any() for step in steps)
+    runs = [bins.x[at] for at in bins.segments.values()]
+    are_distinct = all(np.unique(x).size == x.size for x in runs)
+    return are_distinct and any(x.size > 1 and not (rises(x) or rises(-x)) for x in runs)
 
 
-def _one_a_column(
-    option: str, values: NDArray[Any], size: int, spread: Callable[..., NDArray[Any]]
-) -> NDArray[Any]:
+def one_a_column(option: str, values: NDArray[Any], size: int, spread: Callable) -> NDArray[Any]:
     """Return an option with one value a column. Positions may repeat, and labels name blocks."""
     if size % values.size or (option == "x" and values.size == 1 < size):
         raise ValueError(f"`{option}` has {values.size} values, but the data have {size} columns.")
     return spread(values, size // values.size)
+
+
+def stand_in(inputs: Inputs) -> None:
+    """Let zeros stand in for data that are not given, on the bins of the mocks."""
+    sets = inputs.sets["mocks"]
+    for name, mocks in sets.items():
+        stated = mocks.bins
+        if stated is None:
+            with inputs.naming(name):
+                sets[name], stated = _with_no_data(inputs, mocks, len(sets) == 1)
+        inputs.data[name] = replace(mocks, values=np.zeros((1, len(stated))), bins=stated)
+
+
+def _with_no_data(inputs: Inputs, mocks: Vectors, is_alone: bool) -> tuple[Vectors, Bins]:
+    """Return an array that states no bins as rows, and its bins. Only positions can turn it."""
+    size = inputs.positions.size if inputs.positions is not None and is_alone else 0
+    way, count = mocks.one_mock_per, None if mocks.ids is None else mocks.ids.size
+
+    def fits(shape: tuple[int, ...]) -> bool:
+        return not size or math.prod(shape) == size or shape[-1] % size == 0
+
+    by_row = mocks.by_row or not size or mocks.values.ndim == 3
+    if (turned := oriented(mocks.values, fits, way, by_row, count)) is None:
+        raise ValueError(
+            f"it has the shape {mocks.values.shape}. Give one row a mock, with a column for each "
+            "position."
+        )
+    if turned.shape[1:] and turned.shape[0] > turned.shape[1] and not (way or size):
+        raise ValueError(
+            f"each mock has the shape {turned.shape}, and may be a table. Save each as a file, and "
+            "name its `columns`; or, if it is segments by bins, set `one_mock_per: row`."
+        )
+    start, width = turned.rows[:_TOO_MANY_TO_RISE, 0], turned.rows.shape[1]
+    # Fewer are enough if they rise in equal steps, which no noise does.
+    is_even = len(start) > 3 and np.allclose(np.diff(start), start[1] - start[0], rtol=1e-6, atol=0)
+    if rises(start) and (is_even or len(start) == _TOO_MANY_TO_RISE):
+        raise ValueError(
+            "its first column rises, so it may hold positions or numbers, and no data. Name it in "
+            "a header, or give `data`, whose length settles it."
+        )
+    stated = Bins.blank(width)
+    if mocks.headings and set(mocks.headings) <= set(names.BAO_ENTRIES):
+        stated = labelled(stated, np.array(mocks.headings)).having(statistic=BAO)
+    elif turned.shape[1:]:
+        stated = stated.having(segment=np.arange(width) // turned.shape[1])
+    return replace(mocks, values=turned.rows, one_mock_per="row"), stated

@@ -161,8 +161,8 @@ def test_mocks_are_chosen_by_number(tmp_path, options, numbers):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"n_mocks": 31}, "only 30 mocks"),
-        ({"n_mocks": 10, "mock_set": 3}, "sets 0 to 2"),
+        ({"n_mocks": 31}, "needs 31 mocks, but there are only 30"),
+        ({"n_mocks": 10, "mock_set": 3}, "counts from 0, needs 40 mocks"),
         ({"mock_ids": [0, 1]}, "`mock_ids` lists 0.*from 1 to 30"),
         ({"exclude_mock_ids": [31]}, "`exclude_mock_ids` lists 31"),
         ({"mock_ids": [1]}, "several mocks"),
@@ -214,9 +214,9 @@ def test_a_stray_file_is_named(tmp_path, stray):
 
 
 def test_two_files_of_one_number_are_refused(tmp_path):
-    with pytest.raises(ValueError, match="are both mock 3"):
+    with pytest.raises(ValueError, match=r"mock_03\.txt and .*mock_3\.txt are the same mock"):
         multipoles(tmp_path, mocks=mock_folder(tmp_path, mock_texts() | {"mock_03.txt": table()}))
-    with pytest.raises(ValueError, match="is given 2 times"):
+    with pytest.raises(ValueError, match="are the same mock"):
         multipoles(tmp_path, mocks=[archive(tmp_path, "m.zip", mock_texts())] * 2)
 
 

@@ -93,7 +93,7 @@ def test_batches_may_number_their_columns_if_they_do_it_alike(tmp_path):
     data = save(tmp_path, "d.txt", DATA[0, :3])
     assert_array_equal(read_mocks(names, path=tmp_path, data=data).values, rows)
     batch("2.txt", rows[15:], "bin3 bin2 bin1")
-    with pytest.raises(ValueError, match="batches of mocks with different bins"):
+    with pytest.raises(ValueError, match=r"2\.txt differs from .*1\.txt: its header"):
         read_mocks(names, path=tmp_path, data=data)
 
 

@@ -19,7 +19,7 @@ def test_rows_are_not_renormalised(tmp_path, rows):
     assert_allclose(model(found), 0.9 * theory(K)[KEPT])
     assert found.window.ells == (0, 2)
     assert_array_equal(found.window.k, K[1:10])
-    assert "rows are the data's bins, ℓ = 0, 2" in found.notes[-1]
+    assert f"{rows.size} rows, with the bins ℓ = 0, 2" in found.notes[-2]
 
 
 @pytest.mark.parametrize("turn", [np.asarray, np.transpose])
@@ -71,8 +71,8 @@ def test_a_theory_grid_that_is_off_by_half_a_bin_is_refused(tmp_path, shift, spl
 @pytest.mark.parametrize(
     ("matrix", "message"),
     [
-        (np.eye(36)[:, :33], "33 columns, but `window_k` and `window_ells` make 12 × 3"),
-        (np.eye(36)[:33], "33 rows"),
+        (np.eye(36)[:, :33], r"shape \(36, 33\), for 36 theory bins"),
+        (np.eye(36)[:33], r"shape \(33, 36\).* have 36 "),
         (np.where(np.eye(36), np.nan, 0), "NaN"),
         (np.zeros((36, 36)), "row for P0 at k = 0.015 is zero"),
     ],
