@@ -7,6 +7,7 @@ DATA_FOLDER holds `boss` and, for `worth`, `mock_sets`.
 
 import argparse
 from collections import Counter
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,9 +16,11 @@ from scipy import stats
 
 from cobaya_shrinkage import Bins
 from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianity, mock_fits
+from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianity
+from cobaya_shrinkage.commands.check.assessment import honesty
 from cobaya_shrinkage.commands.check.checking import subject_of
 from cobaya_shrinkage.commands.check.pairs import forecast, pair_losses, worth
+from cobaya_shrinkage.commands.check.pulls import full_pull, pulls_of
 from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.refits import Recipe, Trial
 from cobaya_shrinkage.commands.shared.run import open_run
@@ -58,7 +61,7 @@ def analysis_of(analysis, estimator, mocks):
 
 def part(whole, estimator, mocks):
     analysis = analysis_of(whole.analysis, estimator, mocks)
-    return Subject(analysis, whole.n_parameters, whole.term, whole.fit, serial)
+    return Subject(analysis, whole.n_parameters, whole.term, serial, whole.run)
 
 
 def worth_in(analysis):
@@ -75,18 +78,16 @@ def alarms(folder, estimator, n, count):
     whole, kaiser, found = boss(folder), boss(folder, model="kaiser"), {}
     for rows in sets(len(whole.mocks), n, count):
         subject = part(whole, estimator, whole.mocks[rows])
-        refits = subject.refits(subject.recipe.cross_validation(), "")
-        scaled = [(held_out, estimate.scaled(0.6)) for held_out, estimate in refits]
-        crude = Subject(subject.analysis, kaiser.n_parameters, kaiser.term, kaiser.fit, serial)
+        scaled = copy(subject)
+        scaled.held_out = [(held_out, one.scaled(0.6)) for held_out, one in subject.held_out]
+        crude = Subject(subject.analysis, kaiser.n_parameters, kaiser.term, serial, kaiser.run)
         outcomes = {
-            "error bars": error_bars.judge(mock_fits.ratios(subject, refits), n)[1],
+            "error bars": honesty(subject).passed,
             "bias, truth given": bias.verdict(subject, TRUTH).passed,
             "bias, no truth": bias.verdict(subject, {}).passed,
             "Gaussian and independent": gaussianity.verdict(subject).passed,
             "enough mocks": enough.judge(subject, worth_in(subject.analysis))[1],
-            "UNSOUND: covariance times 0.6": error_bars.judge(mock_fits.ratios(subject, scaled), n)[
-                1
-            ],
+            "UNSOUND: covariance times 0.6": error_bars.verdict(scaled).passed,
             "UNSOUND: kaiser, truth given": bias.verdict(crude, TRUTH).passed,
         }
         for label, passed in outcomes.items():
@@ -123,10 +124,9 @@ def pulls(folder, estimator, n, count):
     for options in ({"model": "kaiser"}, {}, {"kmin": 0.02, "kmax": 0.2}):
         whole = boss(folder, **options)
         subject = part(whole, estimator, whole.mocks[:n])
-        refits = subject.refits(subject.recipe.cross_validation(), "")
-        found = mock_fits.pulls_of(subject, refits)
-        estimates = {row: estimate for rows, estimate in refits for row in rows}
-        full = [mock_fits.full_pull(subject, estimates[row], row)[0] for row in found.rows[:count]]
+        found = pulls_of(subject)
+        estimates = {row: estimate for rows, estimate in subject.held_out for row in rows}
+        full = [full_pull(subject, estimates[row], row)[0] for row in found.rows[:count]]
         gaps = np.abs(full - found.values[:count])
         print(f"{options}: largest gap of {len(gaps)} mocks {gaps.max():.3f}σ. {found.how}")
 

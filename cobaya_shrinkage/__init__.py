@@ -7,6 +7,7 @@ from cobaya_shrinkage._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from cobaya_shrinkage.commands.check.checking import check as check
+    from cobaya_shrinkage.commands.check.validating import validate as validate
     from cobaya_shrinkage.commands.compare.comparing import compare as compare
     from cobaya_shrinkage.commands.export import export as export
     from cobaya_shrinkage.commands.fit.fitting import fit as fit
@@ -57,6 +58,7 @@ _HOMES = {
     "fit": "commands.fit.fitting",
     "mocks_needed": "commands.shared.budget",
     "read_mocks": "measurement",
+    "validate": "commands.check.validating",
 }
 __all__ = list(_HOMES)
 

@@ -234,7 +234,8 @@ def analyse(
             f"The {len(mocks)} resamples of {method.n_regions} regions count as "
             f"{len(request.mocks)} mocks: seeded pseudo-mocks with their covariance."
         )
-    fit = finished or build(name, request, method.standardize).scaled(method.covariance_scale)
-    if finished is None:
+    if (fit := finished) is None:
+        fit = replace(build(name, request, method.standardize), request=request)
+        fit = fit.scaled(method.covariance_scale)
         check_directions(fit.diagnostics, method.allow)
     return Analysis(measurement, method, fit, request, tuple(notes), (*found, *fit.warnings))

@@ -38,6 +38,14 @@ def _check(options: argparse.Namespace) -> str:
     return f"{result}\n\nWrote {options.output / 'report.html'}, methods.tex and check.json."
 
 
+def _validate(options: argparse.Namespace) -> str:
+    from cobaya_shrinkage.commands.check.validating import validate_files
+    from cobaya_shrinkage.commands.flags import options_of
+
+    result = validate_files(**options_of(vars(options)))
+    return f"{result}\n\nWrote {options.output / 'report.html'}, methods.tex and check.json."
+
+
 def _export(options: argparse.Namespace) -> str:
     from cobaya_shrinkage.commands.export import export_run
 
@@ -55,6 +63,7 @@ _COMMANDS = {
     "estimate": (_estimate, "Turn mocks into a covariance for any code, with no YAML."),
     "compare": (_compare, "Find which estimator suits these mocks."),
     "check": (_check, "Test the error bars, the model and the mocks, for a referee."),
+    "validate": (_validate, "Test any covariance against mocks, with no YAML."),
     "fit": (_fit, "Find the best fit and its goodness of fit, and plot it."),
     "export": (_export, "Write the estimate with its record, for use in other codes."),
 }
@@ -75,14 +84,14 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=description, description=description)
         command.set_defaults(function=function)
         command.add_argument("-f", "--force", action="store_true", help="overwrite earlier output")
-    estimate, compare, check, fit, export = commands.choices.values()
+    estimate, compare, check, validate, fit, export = commands.choices.values()
     for command in (compare, check, fit, export):
         _add(command, "run", "RUN.yaml", "the run's input file", type=Path)
         _add(command, "-p --packages-path", "DIR", "Cobaya's packages path")
-    for command in (compare, check, fit):
+    for command in (compare, check, validate, fit):
         _add(command, "-j --jobs", "N", "processes (default: one a core)", type=int)
-    for command, files in ((compare, "summary.csv"), (check, "methods.tex and check.json")):
-        meaning = f"the folder for report.html, with {files}"
+    for command in (compare, check, validate):
+        meaning = "the folder for report.html and the files that go with it"
         _add(command, "-o --output", "DIR", meaning, type=Path, required=True)
     for command in (estimate, export):
         meaning = (
@@ -102,13 +111,15 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     _add(check, "--truth", "NAME=VALUE", meaning, nargs="+", action="extend")
     meaning = "the plot: .png, .pdf or .svg (default: RUN.fit.png, numbered if that exists)"
     _add(fit, "-o --plot", "FILE", meaning, type=Path)
-    _add(estimate, "mocks", "MOCKS", "files, folders, globs or archives", nargs="+")
-    meaning = "the model's derivatives, one parameter a row (.npy, or text)"
-    _add(estimate, "--directions", "FILE", meaning)
-    if "estimate" in arguments:  # The options' table needs NumPy, which would slow other --help.
+    _add(estimate, "--plot", "FILE", "a figure of the errors and correlations", type=Path)
+    meaning = "the matrix to test (default: the one in --data, or else the estimate)"
+    _add(validate, "--covariance", "FILE", meaning)
+    _add(validate, "--names", "NAME", "the names of the directions' parameters", nargs="+")
+    for name in {"estimate", "validate"} & {*arguments}:
+        # The options' table needs NumPy, which would slow other --help.
         from cobaya_shrinkage.commands.flags import add_flags
 
-        add_flags(estimate)
+        add_flags(commands.choices[name])
     return parser
 
 

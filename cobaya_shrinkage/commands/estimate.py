@@ -1,6 +1,8 @@
 """`cobaya-shrinkage estimate`: mocks in and a matrix out, with no YAML, model or Cobaya."""
 
+from collections.abc import Mapping
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.analysis.inputs import load_inputs
 from cobaya_shrinkage.commands.delivery import Delivery, Report
-from cobaya_shrinkage.commands.outputs import claim, spare_inputs
+from cobaya_shrinkage.commands.outputs import claim, figure_path, spare_inputs
 from cobaya_shrinkage.estimators import intake
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.formats.matrices import plain_numbers
@@ -18,6 +20,7 @@ from cobaya_shrinkage.measurement.opening import Inputs
 from cobaya_shrinkage.measurement.options import READ_OPTIONS
 from cobaya_shrinkage.models.protocol import Linearization
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.support.files import write_whole
 
 
 def _directions(name: str, folder: str | None, measurement: Measurement) -> Array:
@@ -32,15 +35,22 @@ def _directions(name: str, folder: str | None, measurement: Measurement) -> Arra
     return intake.finite_rows("directions", table, d)
 
 
+def read_files(options: Mapping[str, Any]) -> tuple[Measurement, Method, Linearization]:
+    """Return what `analyse` takes, from the YAML's `options` and any file of `directions`."""
+    method = Method(**{f.name: options[f.name] for f in fields(Method) if f.name in options})
+    measurement, _ = load_inputs(dict.fromkeys(READ_OPTIONS) | dict(options), method, AnyFiles)
+    assert measurement.mocks is not None
+    rows = np.empty((0, len(measurement.data)))
+    if options["directions"] is not None:
+        rows = _directions(options["directions"], options.get("path"), measurement)
+    return measurement, method, Linearization(measurement.mocks.mean(axis=0), rows[:0], rows)
+
+
 def estimate_files(
-    output: Path, matrix: str | None, force: bool, directions: str | None, **options: Any
+    output: Path, matrix: str | None, plot: Path | None, force: bool, **options: Any
 ) -> Report:
     """Estimate the covariance that the YAML's `options` describe, and write it."""
-    delivery = Delivery(output, matrix)
-    method = Method(
-        **{key.name: options[key.name] for key in fields(Method) if key.name in options}
-    )
-    options = dict.fromkeys(READ_OPTIONS) | options | {"directions": directions}
+    delivery, options = Delivery(output, matrix), dict.fromkeys(READ_OPTIONS) | options
     if (matrix or delivery.is_data_file) and {"likelihood_form", "n_parameters"} & set(options):
         raise ValueError(
             "This output is for a plain Gaussian, so `likelihood_form` and `n_parameters` cannot "
@@ -48,15 +58,14 @@ def estimate_files(
         )
     if delivery.is_data_file:
         delivery.source(options)
-    spare_inputs(output, options)
-    claim([output], force)
-    measurement, _ = load_inputs(options, method, AnyFiles)
-    assert measurement.mocks is not None
-    rows = np.empty((0, len(measurement.data)))
-    if directions is not None:
-        rows = _directions(directions, options["path"], measurement)
-    around = Linearization(measurement.mocks.mean(axis=0), rows[:0], rows)
-    analysis = analyse(measurement, method, around)
-    record = analysis.record(None, options)
+    paths = [output] if plot is None else [output, figure_path(plot)]
+    for path in paths:
+        spare_inputs(path, options)
+    claim(paths, force)
+    analysis = analyse(*read_files(options))
+    measurement, record = analysis.measurement, analysis.record(None, options)
     warnings = [*measurement.warnings, *analysis.warnings, *delivery.write(record, measurement)]
-    return Report([output], [*measurement.notes, *delivery.describe(analysis, record)], warnings)
+    if plot is not None:
+        figure = analysis.estimate.plot(measurement.target)
+        write_whole(plot, partial(figure.savefig, format=plot.suffix[1:].lower(), dpi=130))
+    return Report(paths, [*measurement.notes, *delivery.describe(analysis, record)], warnings)

@@ -1,4 +1,4 @@
-"""The flags of `cobaya-shrinkage estimate`, which are the YAML's options."""
+"""The flags of `estimate` and `validate`, which are the YAML's options."""
 
 import argparse
 import re
@@ -67,6 +67,11 @@ def _meanings() -> dict[str, str]:
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add one flag for each option, under its own spelling too."""
+    parser.add_argument(
+        "mocks", metavar="MOCKS", nargs="+", help="files, folders, globs or archives"
+    )
+    meaning = "the model's derivatives, one parameter a row (.npy, or text)"
+    parser.add_argument("--directions", metavar="FILE", help=meaning)
     meanings = _meanings()
     for title, options in _GROUPS.items():
         group = parser.add_argument_group(title)
@@ -84,7 +89,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def options_of(arguments: dict[str, Any]) -> dict[str, Any]:
     """Return parsed arguments with each option as YAML gives it: one value, or a list of more."""
     options = dict(arguments)
-    for name in {option.name for group in _GROUPS.values() for option in group} & set(arguments):
+    for name in {option.name for group in _GROUPS.values() for option in group} & set(arguments) - {
+        "covariance"
+    }:
         values = [_value(word, name in FILE_OPTIONS) for word in arguments[name]]
         options[name] = values[0] if len(values) == 1 else values
     return options

@@ -20,6 +20,13 @@ def claim(paths: Iterable[Path], force: bool) -> None:
             raise ValueError(f"Cannot make the folder {path.parent}: {error.strerror}.") from None
 
 
+def figure_path(name: str | os.PathLike[str]) -> Path:
+    """Return the path of a figure, if it ends as one."""
+    if Path(name).suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise ValueError(f"The plot {name} must end in .png, .pdf or .svg.")
+    return Path(name)
+
+
 def _names(value: Any) -> Iterator[str]:
     if isinstance(value, str | os.PathLike):
         yield os.fspath(value)

@@ -21,7 +21,7 @@ from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.resampling import as_mocks
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR, ESTIMATORS, Estimator
-from cobaya_shrinkage.estimators.targets import fixed_target
+from cobaya_shrinkage.estimators.targets import amplitude, fixed_target
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array, IntArray
@@ -151,6 +151,15 @@ def _unused(request: Request, shares: Mapping[str, float]) -> Iterator[str]:
             )
 
 
+def _with_amplitude(result: Result, request: Request) -> tuple[Mapping[str, Any], str]:
+    """Return the diagnostics and the summary, with what the mocks say of a given target's size."""
+    if not isinstance(request.target, np.ndarray):
+        return result.diagnostics, result.summary
+    value, error = amplitude(request.mocks, request.target)
+    clause = f"the mocks give the target an amplitude of {value:#.3g} ± {error:.2g}"
+    return {**result.diagnostics, "target_amplitude": [value, error]}, f"{clause}; {result.summary}"
+
+
 def build(
     name: str,
     request: Request,
@@ -179,7 +188,7 @@ def build(
             )
         covariance = result.covariance + result.covariance.T
         covariance /= 2
-        chosen = result.diagnostics, result.summary, result.dof
+        chosen = (*_with_amplitude(result, request), result.dof)
         found = tuple(_unused(request, result.shares))
         fit = Estimate(name, covariance, n, *chosen, found, bins=request.bins, origin=origin or {})
         fit.factor  # noqa: B018 - a singular estimate must fail here, not at its first use
@@ -276,4 +285,4 @@ def estimate(
     check_directions(fit.diagnostics, method.allow)
     for message in (*found, *fit.warnings):
         warnings.warn(message, stacklevel=2)
-    return fit
+    return replace(fit, request=request)

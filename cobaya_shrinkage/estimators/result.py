@@ -1,5 +1,6 @@
 """A finished estimate, and the likelihoods that follow from it."""
 
+import html
 import math
 import os
 from collections.abc import Mapping
@@ -7,19 +8,31 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cobaya_shrinkage.estimators import stored
+from cobaya_shrinkage.estimators import intake, stored
+from cobaya_shrinkage.estimators.contract import Request
+from cobaya_shrinkage.estimators.sample import sample_covariance
 from cobaya_shrinkage.estimators.table import ESTIMATORS, FORMS_FOR, Noise
 from cobaya_shrinkage.forms import family
 from cobaya_shrinkage.forms.density import Density
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
-from cobaya_shrinkage.support.linalg import cholesky, inverse, whitener, with_added
+from cobaya_shrinkage.support.linalg import (
+    cholesky,
+    correlation,
+    inverse,
+    symmetric,
+    whitener,
+    with_added,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +63,8 @@ class Estimate:
         How it was made, as far as that is known: the fields of its "method", the "n_parameters" of
         its form, all the run's "options", those of them that were null and "resolved" at start-up,
         and the SHA-256 "hashes" of the inputs, by option.
+    request : Request or None
+        What the estimator was given, with the mocks at the estimate's scale. It is not saved.
     """
 
     estimator: str
@@ -62,6 +77,7 @@ class Estimate:
     bins: Bins | None = field(default=None, repr=False)
     added: Array | None = field(default=None, repr=False)
     origin: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    request: Request | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         self.covariance.flags.writeable = False
@@ -70,6 +86,33 @@ class Estimate:
     def n_bins(self) -> int:
         """The length d of the data vector."""
         return len(self.covariance)
+
+    @property
+    def errors(self) -> Array:
+        """Each bin's error, from `covariance`."""
+        return np.sqrt(np.diag(self.covariance))
+
+    @property
+    def correlation(self) -> Array:
+        """The correlation matrix of `covariance`."""
+        return correlation(self.covariance)
+
+    def plot(self, other: "ArrayLike | Estimate | None" = None) -> "Figure":
+        """Draw the errors and correlations beside the mocks' own, and any `other` covariance's."""
+        from cobaya_shrinkage.estimators.figure import draw
+
+        matrices = {f"estimate ({self.estimator})": self.covariance}
+        if self.request is not None:
+            matrices["the mocks' own"] = sample_covariance(self.request.mocks)
+        if other is not None:
+            given = intake.real_array("other", getattr(other, "covariance", other))
+            matrices["the other matrix"] = symmetric(given, self.n_bins, "`other`")
+        return draw(matrices, self.bins)
+
+    def _repr_html_(self) -> str:
+        title = f"Estimate: {self.estimator}, {self.n_bins} bins, {self.n_mocks:g} mocks"
+        lines = filter(None, [title, self.summary, *self.warnings])
+        return "".join(f"<p>{html.escape(line)}</p>" for line in lines)
 
     @property
     def noise(self) -> Noise:
@@ -116,7 +159,10 @@ class Estimate:
 
     def scaled(self, factor: float) -> Self:
         """Return the estimate for data whose covariance is `factor` times the mocks'."""
-        return self if factor == 1 else replace(self, covariance=factor * self.covariance)
+        if factor == 1:
+            return self
+        request = self.request and replace(self.request, mocks=self.request.mocks * factor**0.5)
+        return replace(self, covariance=factor * self.covariance, request=request)
 
     def form(self, name: str = "auto", n_parameters: int | None = None) -> family.Form:
         """Return the constants of the named likelihood form, for this estimate."""

@@ -42,6 +42,8 @@ class Estimator:
         The default; None where the columns' units cannot matter.
     needs_mocks : bool
         Whether it needs more than the sample covariance and n.
+    description, citation : str
+        Its name in a paper's prose, and the key of its source in the likelihoods' references.
     """
 
     function: Callable[[Request], Result]
@@ -51,6 +53,8 @@ class Estimator:
     default_target: str | None = None
     standardize: bool | None = False
     needs_mocks: bool = False
+    description: str = ""
+    citation: str = ""
 
 
 DEFAULT_ESTIMATOR = "empirical_bayes"
@@ -61,18 +65,41 @@ ESTIMATORS = {
         noise="predictive",
         targets=("empirical", "gaussian"),
         standardize=None,
+        description="the mean of an inverse-Wishart posterior around a target",
+        citation="Hall2019",
     ),
-    "sample": Estimator(sample, lambda d: d + 1, noise="wishart", standardize=None),
+    "sample": Estimator(
+        sample,
+        lambda d: d + 1,
+        noise="wishart",
+        standardize=None,
+        description="the sample covariance",
+    ),
     "covariance_shrinkage": Estimator(
         covariance_shrinkage,
         lambda d: 3,
         targets=TARGETS,
         default_target="empirical",
         needs_mocks=True,
+        description="linear shrinkage of the covariance",
+        citation="Looijmans2025",
     ),
     "precision_shrinkage": Estimator(
-        precision_shrinkage, lambda d: d + 1, targets=TARGETS, default_target="empirical"
+        precision_shrinkage,
+        lambda d: d + 1,
+        targets=TARGETS,
+        default_target="empirical",
+        description="linear shrinkage of its inverse",
+        citation="Looijmans2025",
     ),
-    "nercome": Estimator(nercome, lambda d: 4, needs_mocks=True),
-    "qis": Estimator(qis, lambda d: 3, standardize=True),
+    "nercome": Estimator(
+        nercome, lambda d: 4, needs_mocks=True, description="NERCOME", citation="Looijmans2025"
+    ),
+    "qis": Estimator(
+        qis,
+        lambda d: 3,
+        standardize=True,
+        description="quadratic-inverse shrinkage",
+        citation="Ledoit2022",
+    ),
 }

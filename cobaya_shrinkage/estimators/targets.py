@@ -61,11 +61,23 @@ def usable_targets(bins: Bins | None) -> list[str]:
     return [name for name in TARGETS if usable[name]]
 
 
+def variance_ratio(chi_squared: Array, dof: int) -> tuple[float, float]:
+    """Return the true variance over the claimed one, and its error, from each centred mock's χ²."""
+    n, ratio = len(chi_squared), chi_squared.mean() / dof
+    # Heavy tails make it less certain, as far as they exceed the noise of their own measure.
+    tails = chi_squared.var(ddof=1) / (2 * dof * ratio**2) - np.sqrt((2 + 12 / dof) / n)
+    return float(ratio), float(ratio * np.sqrt(2 * max(tails, 1) / (dof * (n - 1))))
+
+
+def amplitude(mocks: Array, covariance: Array) -> tuple[float, float]:
+    """Return the factor on a covariance that makes the mocks most likely, and its error."""
+    n, d = mocks.shape
+    unit = solve_triangular(cholesky(covariance, "The target"), centred(mocks).T, lower=True)
+    return variance_ratio(np.sum(unit**2, axis=0) * n / (n - 1), d)
+
+
 def _at_amplitude_of(mocks: Array, shape: Array) -> Array:
-    """Return a covariance at the amplitude that makes the mocks most likely."""
-    factor = cholesky(shape, "The target")
-    unit = solve_triangular(factor, centred(mocks).T, lower=True, check_finite=False)
-    return shape * (np.sum(unit**2) / (unit.size - len(shape)))
+    return shape * amplitude(mocks, shape)[0]
 
 
 def gaussian_target(request: Request) -> Array:

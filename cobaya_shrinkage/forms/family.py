@@ -25,12 +25,16 @@ class Form:
         The m of a t form; infinite for a Gaussian.
     note : str
         Each correction that the form holds, with its value.
+    description, citation : str
+        Its name in a paper's prose, and the key of its source in the likelihoods' references.
     """
 
     name: str
     scale: float
     exponent: float
     note: str
+    description: str = "Gaussian"
+    citation: str = ""
 
     @property
     def is_gaussian(self) -> bool:
@@ -96,22 +100,26 @@ def plain_gaussian(note: str) -> Form:
 def hartlap(n_mocks: float, n_bins: int) -> Form:
     """Return the Gaussian whose precision is the sample's times the Hartlap factor."""
     factor = hartlap_factor(n_mocks, n_bins)
-    return Form("gaussian", 1 / factor, math.inf, f"Hartlap factor {factor:.6g}")
+    source = "Gaussian, with a debiased precision", "Hartlap2007"
+    return Form("gaussian", 1 / factor, math.inf, f"Hartlap factor {factor:.6g}", *source)
 
 
 def sellentin_heavens(n_mocks: float, note: str) -> Form:
     """Return equation 12 of Sellentin & Heavens 2016."""
-    return Form("sellentin_heavens", n_mocks - 1, n_mocks, f"t with m = {n_mocks:g}; {note}")
+    note = f"t with m = {n_mocks:g}; {note}"
+    return Form("sellentin_heavens", n_mocks - 1, n_mocks, note, "a Student t", "Sellentin2016")
 
 
 def percival(n_mocks: float, n_bins: int, n_parameters: int) -> Form:
     """Return the t of Percival et al. 2022."""
     m = percival_exponent(n_mocks, n_bins, n_parameters)
     note = f"t with m = {m:.6g} for p = {n_parameters}; no Hartlap factor"
-    return Form("percival", n_mocks - 1, m, note)
+    return Form(
+        "percival", n_mocks - 1, m, note, "a Student t with matched coverage", "Percival2022"
+    )
 
 
 def predictive(dof: float, n_bins: int) -> Form:
     """Return the t with `dof` degrees of freedom whose covariance is C (Hall & Taylor 2019)."""
     note = f"posterior-predictive t with {dof:.6g} degrees of freedom; no Hartlap factor"
-    return Form("sellentin_heavens", dof - 2, dof + n_bins, note)
+    return Form("sellentin_heavens", dof - 2, dof + n_bins, note, "the predictive t", "Hall2019")

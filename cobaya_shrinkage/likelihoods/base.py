@@ -195,7 +195,7 @@ class ShrinkageLikelihood(Component):
         if self.provider is not None and self._checks("repeated_data"):
             self._refuse_repeats(sampled)
         self._expand = self._model.expand
-        around = self._fiducial()
+        self.around = around = self._fiducial()
         defaults, options = self._model.linear, self._options
         self.priors = marginal_priors(
             options["marginalize"], options["linear_priors"], defaults, given, self._suffix
@@ -268,8 +268,11 @@ class ShrinkageLikelihood(Component):
         """Return the measurement as it is with no `n_mocks` and no `mock_set`."""
         if self._options["n_mocks"] is None:
             return self.measurement
-        options = self._options | {"n_mocks": None, "mock_set": 0}
-        return mpi.from_root(self._read)(options, self.packages_path)[0]
+        return self.reread({"n_mocks": None, "mock_set": 0})
+
+    def reread(self, changes: Mapping[str, Any]) -> Measurement:
+        """Return the measurement as it is with some options changed."""
+        return mpi.from_root(self._read)({**self._options, **changes}, self.packages_path)[0]
 
     def record(self) -> Estimate:
         """Return the estimate with its options and hashes, as `export` stores it."""

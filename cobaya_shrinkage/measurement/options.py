@@ -181,7 +181,8 @@ class Files:
         if self.mocks is not None and self.covariance is not None:
             raise ValueError(
                 "Give `mocks` or `covariance`, not both. To shrink the mocks towards that matrix, "
-                "give it as `target`; to add it, as `covariance_add`."
+                "give it as `target`; to add it, as `covariance_add`. Only `cobaya-shrinkage "
+                "check` takes both, to test the matrix."
             )
         if self.mocks is not None and self.covariance_n_mocks is not None:
             raise ValueError(

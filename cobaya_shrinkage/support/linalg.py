@@ -97,6 +97,12 @@ def symmetric(
     return (matrix + matrix.T) / 2
 
 
+def correlation(covariance: Array) -> Array:
+    """Return a covariance in units of each column's error."""
+    errors = np.sqrt(np.diag(covariance))
+    return covariance / np.outer(errors, errors)
+
+
 def with_added(covariance: Array, added: Array | None) -> Array:
     """Return an estimated covariance plus the known one, if there is one."""
     return covariance if added is None else covariance + added
@@ -113,10 +119,10 @@ def square_root(matrix: Array, what: str) -> Array:
     return scale[:, None] * vectors[:, kept] * np.sqrt(values[kept])
 
 
-def least_quadratic(residuals: Array, covariance: Array, directions: Array) -> Array:
-    """Return the least rᵀC⁻¹r of each residual, once the `directions` are fitted out."""
+def least_quadratic(residuals: Array, covariance: Array, directions: Array | None = None) -> Array:
+    """Return the least rᵀC⁻¹r of each residual, once any `directions` are fitted out."""
     unit = whitener(cholesky(covariance))
-    span = np.linalg.qr(unit @ directions)[0]
+    span = unit[:, :0] if directions is None else np.linalg.qr(unit @ directions)[0]
     left = residuals @ unit.T
     left = left - left @ span @ span.T
     return np.vecdot(left, left)

@@ -9,20 +9,13 @@ import pytest
 from runs import info_of, model_of, only, write_multipoles
 from scipy import stats
 
-from cobaya_shrinkage import Bins, DataVector, check, compare, estimate, fit
-from cobaya_shrinkage.analysis.analysis import analyse
-from cobaya_shrinkage.analysis.best_fit import Term, best_fit
-from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianity, pairs
-from cobaya_shrinkage.commands.check.assessment import Assessment, CheckFindings
+from cobaya_shrinkage import DataVector, check, compare, estimate, fit
+from cobaya_shrinkage.commands.check import error_bars, gaussianity, pairs
 from cobaya_shrinkage.commands.check.checking import subject_of
 from cobaya_shrinkage.commands.check.paragraph import write_methods
-from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.refits import Recipe, Trial
 from cobaya_shrinkage.commands.shared.run import open_run
 from cobaya_shrinkage.estimators.contract import Request
-from cobaya_shrinkage.estimators.method import Method
-from cobaya_shrinkage.forms.density import LinearPrior
-from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.support.linalg import least_quadratic
 
 HOSTILE = "<img src=x onerror=alert(1)> 5% \\input{x} $a_b$"
@@ -95,10 +88,11 @@ def test_sound_mocks_pass_and_the_numbers_are_those_of_a_direct_calculation(tmp_
 @pytest.mark.parametrize("estimator", ["sample", "covariance_shrinkage"])
 @pytest.mark.parametrize(("scale", "answer"), [(0.6, "No: too small"), (2, "No: too large")])
 def test_a_scaled_covariance_is_found_with_60_mocks(estimator, scale, answer, tmp_path):
-    run = toy(tmp_path, noise(60), estimator=estimator, covariance_scale=scale)
-    verdict = check(run, jobs=1).sections[0].verdicts[0]
+    subject = subject_in(toy(tmp_path, noise(60), estimator=estimator))
+    assert error_bars.verdict(subject).passed
+    subject.held_out = [(rows, one.scaled(scale)) for rows, one in subject.held_out]
+    verdict = error_bars.verdict(subject)
     assert (verdict.answer, verdict.passed) == (answer, False)
-    assert "Without it, the answer is “Yes" in verdict.advice
 
 
 def test_hartlaps_error_bars_are_too_small_and_percivals_are_not(tmp_path):
@@ -160,8 +154,9 @@ def test_the_truth_may_be_of_a_derived_parameter_but_not_of_an_unknown_one(tmp_p
 def test_the_drift_is_the_fit_with_each_cut(tmp_path):
     deviations = noise(100) + 2 * np.maximum(X - 1.6, 0) ** 2
     run = toy(tmp_path, deviations, likelihood_form="gaussian")
-    panels = check(run, jobs=1).sections[0].verdicts[1].figure.panels[:2]
-    lines = [panel.args[0] for panel in panels]
+    panels = check(run, jobs=1).sections[0].verdicts[1].figures[0].panels[:2]
+    drawn = (panel.args for panel in panels)
+    lines = [(cuts, values, band[2] - values) for cuts, values, band, _ in drawn]
     assert len(lines[0][0]) == 5
     for place, kept in enumerate((5, 7, 9, 11, 12)):
         precision, design = estimate(deviations[:, :kept], "sample").precision, DESIGN[:kept]
@@ -238,7 +233,7 @@ def test_the_pulls_are_those_of_the_fit_command_without_that_mock(model, how, tm
     deviations = noise(40)
     (section,) = check(toy(tmp_path, deviations, model), jobs=1).sections
     found = section.numbers
-    assert f"are {how}" in section.verdicts[0].figure.caption
+    assert f"are {how}" in section.verdicts[0].finding
     assert found["pull_rows"] == list(range(40))
     for trial in Recipe("sample", Request(deviations)).cross_validation()[::4]:
         row = trial.test[0]
@@ -269,20 +264,6 @@ def test_the_range_of_the_worth_holds_the_true_one():
     assert pairs.worth(estimate(noise(15), "qis"), Recipe("qis", Request(noise(15))), None) is None
 
 
-def test_the_questions_need_no_yaml_and_no_more_model_than_directions(tmp_path):
-    expected = numbers(toy(tmp_path, noise(60)))
-    data, mocks = (np.load(tmp_path / name) for name in ("data.npy", "mocks.npy"))
-    analysis = analyse(Measurement(data, Bins(X), mocks), Method("sample"))
-    rows, priors = np.vstack([np.zeros(12), DESIGN.T]), dict.fromkeys("ab", LinearPrior())
-    term = Term("", data, analysis.estimate.covariance, analysis.form(2), lambda _: rows, priors)
-    subject = Subject(analysis, 2, term, lambda terms: best_fit(terms, {}), serial)
-    verdicts = [question.verdict(subject) for question in (error_bars, gaussianity, enough)]
-    verdicts.append(bias.verdict(subject, {}))
-    found = CheckFindings([Assessment("mocks", verdicts, analysis, 2, {})], []).numbers["mocks"]
-    assert found["verdicts"] == expected["verdicts"]
-    assert found["pulls"]["b"] == pytest.approx(expected["pulls"]["b"], abs=1e-3)
-
-
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("check")
@@ -309,10 +290,10 @@ def test_the_json_has_every_likelihood_and_nothing_is_overwritten(report):
 def test_the_page_opens_with_the_verdicts_in_a_browser(report, browse):
     result, folder, _ = report
     page = browse(folder)
-    assert page.n_drawn == len(list((folder / "figures").glob("*.pdf"))) == 4
+    assert page.n_drawn == len(list((folder / "figures").glob("*.pdf"))) == 5
     assert HOSTILE in page.text
     for verdict in result.sections[0].verdicts:
-        assert page.text.index(verdict.finding) < page.text.index("A pull is")
+        assert page.text.index(verdict.finding.splitlines()[-1]) < page.text.index("A pull is")
 
 
 def cited(folder):
@@ -334,7 +315,7 @@ def test_the_methods_cite_only_what_was_used_and_names_stay_text(report, tmp_pat
     assert text.isascii()
     assert r"5\% \textbackslash{}input\{x\} \$a\_b\$" in text
     ratio, error = report[0].numbers[HOSTILE]["scatter_ratios"]["f"]
-    assert rf"${ratio:.2f} \pm {error:.2f}$ for \texttt{{f}}" in text
+    assert rf"${ratio:.2f} \pm {error:.2f}$ for $f$" in text
     assert "too few to test their Gaussianity" in text
     for options, keys in [
         ({"estimator": "sample"}, {"Percival2022"}),
@@ -344,7 +325,7 @@ def test_the_methods_cite_only_what_was_used_and_names_stay_text(report, tmp_pat
     ]:
         like = only(model_of("Demo", **options))
         section = replace(report[0].sections[1], analysis=like.analysis)
-        write_methods([section], like.get_bibtex(), tmp_path)
+        write_methods([section], tmp_path)
         assert cited(tmp_path) == keys | model
 
 

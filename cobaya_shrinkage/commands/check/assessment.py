@@ -1,32 +1,78 @@
-"""The verdicts on each likelihood, and the files that report them."""
+"""All the questions put to one covariance, and the files that report the answers."""
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from cobaya_shrinkage._version import __version__
 from cobaya_shrinkage.analysis.analysis import Analysis
+from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianity, given, pulls
 from cobaya_shrinkage.commands.check.paragraph import write_methods
-from cobaya_shrinkage.commands.check.questions import Verdict
+from cobaya_shrinkage.commands.check.questions import Verdict, together
+from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.page import Findings
+from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.files import write_whole
 
 FILES = ("report.html", "methods.tex", "methods.bib", "check.json")
 _ALWAYS = ("mock_mean_chi2", "mocks_are_gaussian", "mocks_are_independent", "equivalent_n_mocks")
 
 
+def scatter_verdict(subject: Subject) -> Verdict:
+    """Return what the mocks' scatter says of the covariance, with no fit of the full model."""
+    found = error_bars.verdict(subject)
+    if subject.corrected is None:
+        return found
+    variances, *others = given.verdicts(subject)
+    found = together(variances, found, *others)
+    advice = "Mend the matrix, or give it to `estimate` as the `target` and test that. "
+    return found if found.passed is not False else replace(found, advice=advice + found.advice)
+
+
+def honesty(subject: Subject) -> Verdict:
+    """Return the verdict on the error bars: their scatter, their coverage and the data's χ²."""
+    parts = [scatter_verdict(subject)]
+    if "scatter_ratios" in parts[0].numbers:
+        parts += [pulls.verdict(subject), *([pulls.data_verdict(subject)] if subject.run else [])]
+    return together(*parts)
+
+
+def _of_target(subject: Subject, target: Array) -> Verdict:
+    """Test a target as if it were the covariance. Its parameters' ratios get keys of their own."""
+    found = scatter_verdict(subject.under(subject.recipe.scale * target))
+    numbers = {key.replace("scatter_", "target_"): value for key, value in found.numbers.items()}
+    del numbers["n_tested"]
+    advice = "The estimate only leans on the target. The first question tests the errors in use."
+    return replace(found, key="target", advice=advice, numbers=numbers)
+
+
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """One likelihood's four verdicts, and what was checked. `options` describe its model."""
+    """One covariance's verdicts, and what was checked. `options` describe its run, if any."""
 
     name: str
     verdicts: list[Verdict]
     analysis: Analysis
     n_parameters: int
-    truth: Mapping[str, float]
+    truth: Mapping[str, float] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, name: str, subject: Subject, truth: Mapping[str, float]) -> Self:
+        """Ask the four questions, and a fifth of a `target` that the user gave."""
+        verdicts = [honesty(subject), bias.verdict(subject, truth)]
+        verdicts += [gaussianity.verdict(subject), enough.verdict(subject)]
+        target = subject.recipe.request.target
+        if subject.corrected is None and isinstance(target, np.ndarray):
+            verdicts.append(_of_target(subject, target))
+        return cls(
+            name, verdicts, subject.analysis, subject.n_parameters, truth, {}, subject.labels
+        )
 
     def __str__(self) -> str:
         return "\n\n".join([self.name, *map(str, self.verdicts)])
@@ -52,9 +98,9 @@ class Assessment:
 
 
 class CheckFindings(Findings[Assessment]):
-    """What `check` found; `print` shows it.
+    """What `check` or `validate` found; `print` shows it.
 
-    Each likelihood has its `name` and four `verdicts`, whose `passed` is True, False, or None where
+    Each likelihood has its `name` and its `verdicts`, whose `passed` is True, False, or None where
     the mocks cannot tell.
     """
 
@@ -63,9 +109,9 @@ class CheckFindings(Findings[Assessment]):
         """The content of `check.json`."""
         return {section.name: section.numbers for section in self.sections}
 
-    def write(self, folder: Path, bibtex: str, jobs: int | None) -> None:
-        """Write the `FILES` and the figures. `bibtex` holds all that may be cited."""
+    def write(self, folder: Path, jobs: int | None) -> None:
+        """Write the `FILES` and the figures."""
         write_whole(folder / "check.json", json.dumps(self.numbers, indent=1) + "\n")
-        write_methods(self.sections, bibtex, folder)
-        figures = {s.name: [v.figure for v in s.verdicts if v.figure] for s in self.sections}
+        write_methods(self.sections, folder)
+        figures = {s.name: [f for v in s.verdicts for f in v.figures] for s in self.sections}
         self.write_page("check", figures, folder, jobs)

@@ -6,24 +6,19 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from matplotlib.axes import Axes
 from scipy import stats
 
-from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, MOST_SHOWN, Verdict
+from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, Verdict
 from cobaya_shrinkage.commands.check.subject import GAUSSIAN, Subject
 from cobaya_shrinkage.commands.shared import goodness
-from cobaya_shrinkage.commands.shared.plots import COLOURS, Plot, by_bin, plain
-from cobaya_shrinkage.commands.shared.wording import Measured, listed, with_error
+from cobaya_shrinkage.commands.shared.plots import Plot, banded, by_bin, titled
+from cobaya_shrinkage.commands.shared.wording import Measured, each, listed, with_error
 from cobaya_shrinkage.statistics import Bins, JointBins
 from cobaya_shrinkage.support.arrays import Array
 
 _SHARES_KEPT = (0.4, 0.55, 0.7, 0.85, 1.0)
 _SHIFT = "{:+.2f} ± {:.2f}"
-BEYOND_THE_EMULATOR = Verdict(
-    "bias",
-    "The mocks' cosmology lies outside the emulator's training, so the bias was not tested.",
-    "The emulator trains around the data. Check again with the Boltzmann code in its place.",
-)
+_MISFIT = "The model does not fit the mocks' mean: that alone raises a survey's χ² by over 1σ."
 
 
 def _reach(bins: Bins) -> tuple[Array, str]:
@@ -40,17 +35,6 @@ def _reach(bins: Bins) -> tuple[Array, str]:
     return greatest, "longest side [h/Mpc]" if has_sides else f"largest {bins.x_label}"
 
 
-def _draw(line: Array, truth: float | None, label: str, name: str, axes: Axes) -> None:
-    """Draw a parameter's value and error against the cut, which are the rows of `line`."""
-    cuts, values, errors = line
-    axes.fill_between(cuts, values - errors, values + errors, color=COLOURS[4], alpha=0.4, lw=0)
-    axes.plot(cuts, values, "o-", color=COLOURS[0], ms=4)
-    if truth is not None:
-        axes.axhline(truth, color=COLOURS[1], ls="--")
-    axes.set(xlabel=plain(label), ylabel=plain(name))
-    axes.locator_params(axis="x", nbins=5)
-
-
 def _drift(subject: Subject, names: list[str], truth: Mapping[str, float]) -> Plot:
     """Return the figure of the linearised fit to the mean, at a few scale cuts."""
     linear, bins = subject.linear, subject.analysis.measurement.bins
@@ -63,9 +47,10 @@ def _drift(subject: Subject, names: list[str], truth: Mapping[str, float]) -> Pl
             fit = part.fits(survey, GAUSSIAN, linear.residual[None, kept], gradients)
             rows.append(np.broadcast_arrays(bins.doubtful_end * cut, fit.shifts[0], fit.errors[0]))
     panels = []
-    for name, line in zip(names, np.transpose(rows), strict=True):
-        line[1] += subject.quantities[name][0] - line[1, -1]  # It ends on the full model's fit.
-        panels.append(partial(_draw, line, truth.get(name), label, name))
+    for name, (cuts, values, errors) in zip(names, np.transpose(rows), strict=True):
+        values += subject.quantities[name][0] - values[-1]  # It ends on the full model's fit.
+        band = values - errors, truth.get(name, np.nan), values + errors
+        panels.append(partial(banded, cuts, values, band, (label, titled(name, subject.labels))))
     sigma, noise = np.sqrt(np.diag(subject.analysis.covariance)), len(subject.mocks) ** -0.5
     panels.append(partial(by_bin, subject.residual / sigma, noise, "residual / one survey's σ"))
     caption = (
@@ -109,13 +94,23 @@ def _against_truth(shifts: Mapping[str, Measured]) -> tuple[str, bool | None, st
     return f"No, not in {listed([*shifts])}", True, "Each shift is under one survey's σ."
 
 
+def _untestable(subject: Subject) -> str:
+    if subject.run is None:
+        return "There is no model here. `cobaya-shrinkage check` tests that of a Cobaya run."
+    if kind := subject.analysis.method.resampling:
+        return f"The mean of a {kind} is the data itself. It takes mocks to test the model."
+    return (
+        "The mocks' cosmology lies outside the emulator's training, which is around the data, so "
+        "the bias was not tested. Check again with the Boltzmann code in its place."
+    ) * (not subject.run.is_trusted_at(subject.mean_fit))
+
+
 def verdict(subject: Subject, truth: Mapping[str, float]) -> Verdict:
     """Compare the fit to the mocks' mean with the `truth`, where that is given."""
-    if kind := subject.analysis.method.resampling:
-        finding = f"The mean of a {kind} is the data itself, so the model's bias was not tested."
-        return Verdict("bias", finding, "That takes mocks of known truth.")
+    if reason := _untestable(subject):
+        return Verdict("bias", reason)
     best, n, known = subject.mean_fit, len(subject.mocks), subject.quantities
-    names = [k for k in dict.fromkeys([*truth, *subject.names, *subject.derived]) if k in known]
+    names = [k for k in dict.fromkeys([*truth, *subject.names]) if k in known]
     fitted, shifts, table = {}, {}, []
     for name in names:
         value, gradient = known[name]
@@ -134,20 +129,21 @@ def verdict(subject: Subject, truth: Mapping[str, float]) -> Verdict:
             f" It leaves χ² = {chi_squared:.2f}, where the noise of that mean would give "
             f"{with_error(dof / unit, math.sqrt(2 * dof) / unit, 2)}."
         )
-    misfit = "The model does not fit the mocks' mean: that alone raises a survey's χ² by over 1σ."
     if shifts:
         answer, passed, advice = _against_truth(shifts)
-        each = [f"{_SHIFT.format(*shift)} for {name}" for name, shift in shifts.items()]
-        finding += f" In one survey's σ, the best fit is off the truth by {listed(each)}."
+        off = each({name: _SHIFT.format(*shift) for name, shift in shifts.items()})
+        finding += f" In one survey's σ, the best fit is off the truth by {off}."
         if unknown := [name for name in subject.names if name not in truth]:
             advice += f" No truth was given for {listed(unknown)}."
-        advice += f" {misfit}" if _misfits(subject, chi_squared) else ""
     else:
         give = f"Give the mocks' true parameters, as in --truth {names[0]}=VALUE."
         answer, passed = "Cannot tell without the truth", None
         advice = f"A good fit does not rule out a bias: wrong parameters can absorb it. {give}"
-        if _misfits(subject, chi_squared):
-            answer, passed, advice = "Probably", False, f"{misfit} {give}"
+    if misfits := _misfits(subject, chi_squared):
+        advice = f"{_MISFIT} {advice}"
+        answer, passed = (answer, passed) if shifts else ("Probably", False)
     numbers = {"mock_mean_chi2": chi_squared, "mock_mean_fit": fitted, "shifts": shifts}
-    figure = _drift(subject, names[:MOST_SHOWN], truth)
-    return Verdict("bias", finding, advice, answer, passed, numbers, figure, table)
+    figures, outcome = [_drift(subject, names, truth)], (answer, passed)
+    return Verdict(
+        "bias", finding, advice, *outcome, numbers | {"misfit": misfits}, figures, [table]
+    )

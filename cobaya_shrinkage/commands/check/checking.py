@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import replace
 
-from cobaya import mpi
 from threadpoolctl import threadpool_limits
 
-from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianity
+from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.commands.check.assessment import FILES, Assessment, CheckFindings
 from cobaya_shrinkage.commands.check.pairs import stated_worth
 from cobaya_shrinkage.commands.check.questions import QUESTIONS, Verdict
@@ -15,30 +14,32 @@ from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.page import claim_report
 from cobaya_shrinkage.commands.shared.run import Run, RunInput, open_run, term
 from cobaya_shrinkage.commands.shared.wording import listed
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
-from cobaya_shrinkage.likelihoods.presets import Boss
 from cobaya_shrinkage.support import validation
 
 
 def subject_of(run: Run, like: ShrinkageLikelihood) -> Subject:
-    """Return a likelihood with the fit to its mocks' mean."""
-    return Subject(like.analysis, like.n_counted, term(like), run.best_fit, run.map, run.derived)
+    """Return a likelihood with the fit to its mocks' mean, which may be those set `aside`."""
+    analysis, corrected = like.analysis, None
+    if options := run.aside.get(like.get_name()):
+        found = like.reread(options | {"covariance": None, "covariance_n_mocks": None})
+        matrix, scale = like.estimate.corrected_covariance, analysis.method.covariance_scale
+        method = Method(
+            target="covariance.npy", covariance_scale=scale, allow=analysis.method.allow
+        )
+        own = analyse(replace(found, target=matrix / scale), method, like.around)
+        measurement = replace(analysis.measurement, mock_ids=found.mock_ids)
+        analysis = replace(analysis, measurement=measurement, request=own.request)
+        corrected, like.warnings = own.estimate, [*like.warnings, *found.warnings, *own.warnings]
+    return Subject(analysis, like.n_counted, term(like), run.map, run, corrected)
 
 
-def _verdicts(run: Run, subject: Subject, truth: Mapping[str, float]) -> list[Verdict]:
-    trusted = run.is_trusted_at(subject.mean_fit)
-    return [
-        error_bars.verdict(subject),
-        bias.verdict(subject, truth) if trusted else bias.BEYOND_THE_EMULATOR,
-        gaussianity.verdict(subject),
-        enough.verdict(subject),
-    ]
-
-
-def _without_mocks(like: ShrinkageLikelihood) -> list[Verdict]:
+def _without_mocks(like: ShrinkageLikelihood) -> Assessment:
     finding = "The covariance was given with no mocks, so this was not tested."
     numbers = {"equivalent_n_mocks": stated_worth(like.estimate)}
-    return [Verdict(key, finding, numbers=numbers) for key in QUESTIONS]
+    verdicts = [Verdict(key, finding, numbers=numbers) for key in [*QUESTIONS][:4]]
+    return Assessment(like.get_name(), verdicts, like.analysis, like.n_counted)
 
 
 def check(
@@ -74,10 +75,9 @@ def check(
     if not isinstance(truth, Mapping | None):
         raise ValueError(f"`truth` must map names to values, such as {{'f': 0.72}}, not {truth!r}.")
     truth = {name: validation.number(f"truth: {name}", v) for name, v in (truth or {}).items()}
-    opened = open_run(run, packages_path, jobs)
+    opened = open_run(run, packages_path, jobs, set_aside=True)
     with_mocks = opened.with_mocks("test error bars")
-    if output is not None:
-        claim_report(Path(output), FILES, with_mocks, force)
+    claim_report(output, FILES, with_mocks, force)
     with threadpool_limits(1, "blas"):
         subjects = {like: subject_of(opened, like) for like in with_mocks}
         known = {name: None for subject in subjects.values() for name in subject.quantities}
@@ -86,17 +86,15 @@ def check(
                 f"--truth names `{unknown[0]}`, but this run fits or derives only "
                 f"{listed([*known])}. List a derived parameter under `params` first."
             )
-        found = {like: _verdicts(opened, subject, truth) for like, subject in subjects.items()}
+        found = {like: Assessment.of(like.get_name(), s, truth) for like, s in subjects.items()}
     sections, notes = [], opened.warnings
     for like in opened.likelihoods:
-        name, verdicts = like.get_name(), found.get(like) or _without_mocks(like)
-        options = {**like.record().origin["options"], "is_boss": isinstance(like, Boss)}
-        sections.append(Assessment(name, verdicts, like.analysis, like.n_counted, truth, options))
+        options = {**like.record().origin["options"], "boss": getattr(like, "_sample", "")}
+        sections.append(
+            replace(found.get(like) or _without_mocks(like), truth=truth, options=options)
+        )
     if len(sections) > 1:
         notes.append(
             "Each likelihood is fitted alone. A joint fit has a smaller σ for a bias to pass."
         )
-    result = CheckFindings(sections, notes)
-    if output is not None and mpi.is_main_process():
-        result.write(Path(output), "".join(like.get_bibtex() for like in opened.likelihoods), jobs)
-    return result
+    return CheckFindings(sections, notes).written(output, jobs)

@@ -7,11 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cobaya_shrinkage.commands.check.error_bars import LEAST_TO_JUDGE
+from cobaya_shrinkage.commands.check.gaussianity import LEAST_TO_PASS
 from cobaya_shrinkage.commands.check.pairs import Range, forecast, worth
-from cobaya_shrinkage.commands.check.questions import MOST_SHOWN, Verdict
-from cobaya_shrinkage.commands.check.subject import GAUSSIAN, Subject
+from cobaya_shrinkage.commands.check.questions import Verdict
+from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.budget import scatter_inflation
-from cobaya_shrinkage.commands.shared.plots import BAND, Plot, look, mark_sizes, plain
+from cobaya_shrinkage.commands.shared.plots import BAND, Plot, look, mark_sizes, titled
 from cobaya_shrinkage.commands.shared.refits import disjoint_sets
 from cobaya_shrinkage.commands.shared.wording import roughly, span
 from cobaya_shrinkage.support.arrays import Array
@@ -40,14 +41,13 @@ def judge(subject: Subject, worths: Range | None) -> tuple[str, bool | None]:
 
 def _settling(subject: Subject) -> tuple[Array, Array]:
     """Return the sizes of some subsets and of the whole, and their error bars over the whole's."""
-    n, spare, residual = len(subject.mocks), subject.recipe.spare, subject.linear.residual[None]
+    n, spare = len(subject.mocks), subject.recipe.spare
     base = 0 if spare >= 7 * n / 8 else n - spare
     sizes = sorted({base + (n - base) // part for part in (2, 4, 8)} - {n}, reverse=True)
     trials = [trial for size in sizes for trial in disjoint_sets(size, n, _SETS)]
     estimates = [estimate for _, estimate in subject.refits(trials, "Estimating from fewer mocks")]
     estimates.append(subject.analysis.estimate)
-    fits = (subject.linear_fits(subject.typical(one), GAUSSIAN, residual) for one in estimates)
-    errors = np.array([one.errors[0] for one in fits])
+    errors = np.array([subject.errors(estimate) for estimate in estimates])
     return np.array([estimate.n_mocks for estimate in estimates]), errors / errors[-1]
 
 
@@ -57,7 +57,7 @@ def _draw(sizes: Array, errors: Array, names: list[str], axes: Axes) -> None:
     noise = np.sqrt(np.maximum(1 / (ladder - 1) - 1 / (sizes.max() - 1), 0) / 2)
     axes.fill_between(ladder, 1 - noise, 1 + noise, color=BAND)
     axes.axhline(1, color="0.4", lw=1)
-    for index, name in enumerate(map(plain, names)):
+    for index, name in enumerate(names):
         axes.plot(sizes, errors[:, index], ls="", ms=5, mfc="none", label=name, **look(index))
     mark_sizes(axes, sizes)
 
@@ -72,6 +72,10 @@ def _percent(ends: Range) -> str:
     return f"over {min(ends[0], 10):.0%}" if ends[1] > 10 else span(ends)
 
 
+def _reach(n_mocks: int) -> str:
+    return f"{(2 * (n_mocks - 1)) ** -0.5:.1%}"
+
+
 def _purchase(subject: Subject, now: Range, factor: int, label: str) -> dict[str, str]:
     """Return a row of the table of what more mocks would buy."""
     n = factor * len(subject.mocks)
@@ -80,13 +84,17 @@ def _purchase(subject: Subject, now: Range, factor: int, label: str) -> dict[str
         subject.unit: f"{n} ({label})",
         "as accurate as a sample covariance from": _count(worths),
         "added to a best fit's scatter": _percent(_cost(subject, worths)),
-        "error bars can be tested to": f"{(2 * (n - 1)) ** -0.5:.1%}",
+        "error bars can be tested to": _reach(n),
     }
 
 
 def verdict(subject: Subject) -> Verdict:
     """Say what the estimate is worth, and what its noise costs."""
     n, estimate = len(subject.mocks), subject.analysis.estimate
+    if subject.corrected:
+        finding = f"The matrix takes no mocks. These {n} test an error bar to {_reach(n)}."
+        outcome = ("Yes", True) if n >= LEAST_TO_PASS else ("Cannot tell", None)
+        return Verdict("enough_mocks", finding, f"It takes {LEAST_TO_PASS} to reach 10%.", *outcome)
     worths = worth(estimate, subject.recipe, subject.mapper)
     answer, passed = judge(subject, worths)
     sizes, errors = _settling(subject)
@@ -100,7 +108,7 @@ def verdict(subject: Subject) -> Verdict:
             )
         finding += f" That much noise adds {_percent(_cost(subject, worths))} to a fit's scatter."
         table = [_purchase(subject, worths, *more) for more in _MORE.items()]
-    figure = None
+    figures = []
     if len(sizes) > 1:
         moved = np.abs(errors[sizes == sizes[0]] - 1).max()
         finding += (
@@ -111,9 +119,9 @@ def verdict(subject: Subject) -> Verdict:
             f"A typical survey's error bars from subsets of the {subject.unit}, over those from "
             "all. The band is the noise of an error bar taken from that many alone."
         )
-        panel = partial(_draw, sizes, errors, subject.names[:MOST_SHOWN])
+        panel = partial(_draw, sizes, errors, [titled(k, subject.labels) for k in subject.names])
         labels = subject.unit, "error bar / final error bar"
-        figure = Plot("settling", caption, [panel], (8, 3), labels)
+        figures = [Plot("settling", caption, [panel], (8, 3), labels)]
     advice = f"“Enough” means that the noise adds under {TOLERATED:.0%}."
     if passed is None and n < LEAST_TO_JUDGE:
         advice += f" It also takes {LEAST_TO_JUDGE} mocks to test the error bars."
@@ -121,4 +129,6 @@ def verdict(subject: Subject) -> Verdict:
         default = estimate.noise == "predictive"
         advice += " Use more mocks" + (", or fewer bins." if default else ", or empirical_bayes.")
     numbers = {"equivalent_n_mocks": worths}
-    return Verdict("enough_mocks", finding, advice, answer, passed, numbers, figure, table)
+    return Verdict(
+        "enough_mocks", finding, advice, answer, passed, numbers, figures, [table] * bool(table)
+    )

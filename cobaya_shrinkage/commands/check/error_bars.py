@@ -1,161 +1,147 @@
-"""Whether the error bars are honest."""
+"""Whether the mocks' fits scatter as the covariance predicts."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from scipy import stats
 
-from cobaya_shrinkage.commands.check.mock_fits import RESIDUALS, pulls_of, ratios
-from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, MOST_SHOWN, Verdict
+from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, Verdict
 from cobaya_shrinkage.commands.check.subject import Subject
-from cobaya_shrinkage.commands.shared.goodness import Goodness
-from cobaya_shrinkage.commands.shared.plots import COLOURS, Plot, plain
-from cobaya_shrinkage.commands.shared.wording import Measured, listed, span
+from cobaya_shrinkage.commands.shared.refits import held_out_noise
+from cobaya_shrinkage.commands.shared.wording import Measured, each
+from cobaya_shrinkage.estimators.empirical_bayes.unknown_directions import TOLERATED
+from cobaya_shrinkage.estimators.targets import variance_ratio
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.support.linalg import least_quadratic
 
-# Thousands of mocks resolve errors that would change no result. Caution costs less than its want.
-_TOO_SMALL, _TOO_LARGE = 1.05, 0.9
+# Thousands of mocks resolve errors that would change no result, so a variance must be off by this
+# factor, which is 5% of an error bar.
+MATTERS = 1.05**2
+# An estimate leans toward caution on purpose, and is too large only if the mocks' variance is
+# surely under this share of it.
+_CAUTION = 0.9**2
 # With fewer mocks than this, an error bar is tested to no better than 20%.
 LEAST_TO_JUDGE = 14
+YES = "Yes, as far as the mocks can tell"
 
 
-def _chance_below(ratio: Measured, true: float) -> float:
-    """Return the chance of measuring a smaller value, if the ratio were `true`."""
-    dof = (ratio.value / ratio.error) ** 2 / 2
-    return float(stats.chi2.cdf(dof * (ratio.value / true) ** 2, dof))
+def _dof(ratio: Measured) -> float:
+    return 2 * (ratio.value / ratio.error) ** 2
 
 
-def judge(found: Mapping[str, Measured], n_tested: int) -> tuple[str, bool | None, list[str]]:
-    """Return the answer, whether it is a pass, and the ratios that failed."""
-    chance = FALSE_ALARMS / (2 * len(found))
-    if small := [name for name, r in found.items() if _chance_below(r, _TOO_SMALL) > 1 - chance]:
-        return "No: too small", False, small
-    if large := [name for name, r in found.items() if _chance_below(r, _TOO_LARGE) < chance]:
-        return "No: too large", False, large
-    if n_tested < LEAST_TO_JUDGE:
-        return "Cannot tell", None, []
-    return "Yes, as far as the mocks can tell", True, []
+def upper_limit(ratio: Measured) -> float:
+    """Return the 2σ upper limit of a ratio of variances."""
+    return ratio.value * _dof(ratio) / stats.chi2.ppf(stats.norm.cdf(-2), _dof(ratio))
 
 
-def _advice(subject: Subject, passed: bool | None, expected: Array, unscaled: str) -> Iterator[str]:
+def faults(found: Mapping[str, Measured], chance: float, floor: float = 1) -> dict[str, str]:
+    """Return "too small" or "too large" for the ratios of variances that rule the covariance out.
+
+    Noise alone gives the first with that `chance`. The second costs less, and takes more.
+    """
+    failed, chance = {}, chance / max(len(found), 1)
+    for name, ratio in found.items():
+        law = stats.chi2(_dof(ratio), scale=1 / _dof(ratio))
+        if ratio.value > max(MATTERS, law.isf(chance)):
+            failed[name] = "too small"
+        if ratio.value < min(1 / MATTERS, floor * law.ppf(chance / 4)):
+            failed[name] = "too large"
+    return failed
+
+
+def judged(failed: Mapping[str, str], decisive: bool) -> tuple[str, bool | None]:
+    """Return the answer for some `faults`, and whether it is a pass."""
+    if found := [*failed.values()]:
+        return f"No: {'too small' if 'too small' in found else found[0]}", False
+    return (YES, True) if decisive else ("Cannot tell", None)
+
+
+def _as_chi_squared(values: Array, dof: int, below: float) -> Array:
+    """Return the χ² that is as unlikely as each value, if that is `dof` times F(`dof`, `below`)."""
+    if math.isinf(below):
+        return values
+    return stats.chi2.isf(stats.f.sf(values / dof, dof, max(below, 0.5)).clip(1e-300), dof)
+
+
+def parameter_ratios(subject: Subject) -> dict[str, Measured]:
+    """Return the variance of each parameter's fits, over its prediction.
+
+    It takes the linear response of the best fit to a mock's noise, whose distribution under a
+    right covariance is known whatever the priors and the model's curvature.
+    """
+    fits = subject.held_out_fits(held_out_noise(subject.noise))
+    squares = np.vstack([_as_chi_squared((f.shifts / f.scatters) ** 2, 1, f.dof) for f in fits])
+    ratios = (Measured(*variance_ratio(column, 1)) for column in squares.T)
+    return dict(zip(subject.names, ratios, strict=True))
+
+
+def _residual_ratio(subject: Subject) -> Measured:
+    """Return the same in the directions that no parameter absorbs, from the mocks' least χ²."""
+    noise, dof, parts = held_out_noise(subject.noise), subject.dof, []
+    for rows, estimate in subject.held_out:
+        least = least_quadratic(noise[rows], estimate.covariance, subject.directions)
+        if estimate.noise == "wishart":
+            n = estimate.n_mocks
+            least = _as_chi_squared(least * (n - dof) / (n - 1), dof, n - dof)
+        parts.append(least)
+    return Measured(*variance_ratio(np.concatenate(parts), dof))
+
+
+def _caveats(subject: Subject, count: int) -> Iterator[str]:
+    if count < LEAST_TO_JUDGE:
+        yield f"It takes {LEAST_TO_JUDGE} mocks to test an error bar to 20%."
+    if missing := len(subject.mocks) - count:
+        yield (
+            f"The other {missing} were not tested, since no estimate could be made without them. "
+            "If they hold a bin's only counts, the test flatters it: join or cut such bins."
+        )
     if (scale := subject.recipe.scale) != 1:
         yield (
-            f"The run has covariance_scale: {scale:g}, which is right only if the data have "
-            f"{scale:g} times the variance of one mock; the mocks cannot show that. Without it, "
-            f"the answer is “{unscaled}”."
-        )
-    elif passed is False:
-        yield "Do not quote these error bars. cobaya-shrinkage compare may find better."
-    if passed is None:
-        yield f"It takes {LEAST_TO_JUDGE} mocks to test an error bar to 20%."
-    if held := [name for name, share in zip(subject.names, expected, strict=True) if share < 0.95]:
-        yield (
-            f"The priors carry part of the error bar of {listed(held)}. No mock scatters that "
-            "part, so there the intervals should cover more than 68%."
+            f"The mocks test the covariance at their own volume. That the data have {scale:g} "
+            "times their variance (covariance_scale) is taken on trust."
         )
     if subject.analysis.measurement.added is not None:
         yield "The mocks do not hold covariance_add, so their fits leave it out."
     if resampling := subject.analysis.method.resampling:
         yield (
-            f"This tests the estimate against the {resampling}'s own scatter, which lacks the "
+            f"This tests the covariance against the {resampling}'s own scatter, which lacks the "
             "modes that are larger than a region."
         )
     if resampling == "bootstrap":
         yield "The bootstrap itself is not tested: Gaussian draws stand for its regions."
 
 
-def _in_words(found: Mapping[str, Measured], failed: Sequence[str]) -> str:
-    named = {*[*found][:MOST_SHOWN], *failed, RESIDUALS}
-    return listed([f"{ratio} for {name}" for name, ratio in found.items() if name in named])
-
-
-def _histogram(values: Array, ends: tuple[float, float] | None, label: str, axes: Axes) -> float:
-    """Draw a histogram, and return its area."""
-    bars = min(max(round(2 * math.sqrt(len(values))), 8), 40)
-    edges = axes.hist(values, bars, range=ends, color=COLOURS[4])[1]
-    axes.set(xlabel=plain(label), ylabel="count")
-    axes.locator_params(axis="y", integer=True)
-    return len(values) * (edges[1] - edges[0])
-
-
-def _draw_pulls(name: str, values: Array, expected: float, axes: Axes) -> None:
-    """Draw a parameter's pulls with their expected curve."""
-    end = max(3.5 * expected, np.abs(values).max())
-    x, area = np.linspace(-end, end, 200), _histogram(values, (-end, end), f"pull of {name}", axes)
-    axes.plot(x, area * stats.norm.pdf(x, scale=expected), color=COLOURS[0])
-
-
-def _draw_chi_squared(of_mocks: Array, of_data: float, axes: Axes) -> None:
-    """Draw the data's χ² among the mocks'."""
-    _histogram(of_mocks, None, "χ² of the best fit", axes)
-    axes.axvline(of_data, color=COLOURS[1], lw=2, label="the data")
-
-
 def verdict(subject: Subject) -> Verdict:
     """Compare the scatter of the held-out mocks' fits with their error bars."""
-    refits = subject.refits(subject.recipe.cross_validation(), "Estimating without each mock")
-    if (count := sum(len(rows) for rows, _ in refits)) < 4:
+    n, count = len(subject.mocks), sum(len(rows) for rows, _ in subject.held_out)
+    if count < 4:
         finding = "The estimator cannot spare a mock, so the error bars were not tested."
         return Verdict("error_bars", finding, "Use a few more mocks.")
-    names, found, pulls = subject.names, ratios(subject, refits), pulls_of(subject, refits)
-    answer, passed, failed = judge(found, count)
-    best = subject.fit([subject.term])
-    data = Goodness(subject.analysis, best.vectors[0], best.jacobians[0], refits)
-    p_value = data.tests[0].p_value if data.tests else math.nan
-    coverage, noise = pulls.coverage, math.sqrt(0.683 * 0.317 / len(pulls.rows))
+    found, is_own = parameter_ratios(subject), subject.corrected is None
+    numbers: dict[str, Any] = {"scatter_ratios": {name: r.root for name, r in found.items()}}
+    limit = max(map(upper_limit, found.values())) ** 0.5
+    if is_own and subject.dof:
+        found["the residuals"] = _residual_ratio(subject)
+        numbers["residual_ratio"] = found["the residuals"].root
+    failed = faults(found, FALSE_ALARMS * (0.4 if is_own else 0.15), _CAUTION if is_own else 1)
     finding = (
-        f"Each of {count} {subject.unit} was fitted with a covariance estimated without it. Their "
-        f"scatter over its prediction, which should be 1, is {_in_words(found, failed)}."
+        f"{'All' if count == n else f'{count} of the'} {n} {subject.unit} were fitted"
+        f"{', each with a covariance estimated without it' if is_own else ' with the matrix'}. "
+        "The scatter of their fits over the claimed error, which should be 1, is "
+        f"{each({name: ratio.root for name, ratio in found.items()})}."
     )
-    if passed:
-        worst = max(found[name].value + 2 * found[name].error for name in names)
-        finding += f" At 2σ, no parameter's ratio is above {worst:.2f}."
-    finding += (
-        f" The 68% intervals contain the best fit of the mocks' mean in {span(coverage[0])} of "
-        f"cases (± {noise:.0%})."
-    )
-    unscaled = found
-    if (scale := subject.recipe.scale) != 1:
-        unscaled = ratios(subject, refits, scale)
-        finding += f" Without the factor {scale:g}, the ratio is {_in_words(unscaled, [])}."
-    if math.isfinite(data.least):
-        finding += (
-            f" The data have χ² = {data.least:.1f} for {subject.dof} degrees of freedom, with a "
-            f"p-value of {p_value:.2g}."
+    finding += "" if failed else f" At 2σ, no parameter's ratio is above {limit:.2f}."
+    advice, decisive = [*_caveats(subject, count)], count >= LEAST_TO_JUDGE
+    if failed and is_own:
+        advice.insert(0, "Do not quote these error bars. cobaya-shrinkage compare may find better.")
+    if (risk := subject.analysis.estimate.diagnostics.get("unknown_directions", 1)) > TOLERATED:
+        decisive = False
+        advice.append(
+            "The estimate had to learn strong modes from few mocks. Along them, a parameter's "
+            f"error could be {risk**0.5:.2g} times too small, unseen by this test. Give your "
+            "model's `directions` or `models`, here and to `estimate`."
         )
-    table = [
-        {
-            "parameter": name,
-            "error bar": f"{np.median(pulls.errors[:, index]):.3g}",
-            "scatter / predicted": str(found[name]),
-            "rms pull": f"{np.sqrt(np.mean(pulls.values[:, index] ** 2)):.2f}",
-            "in the 68% interval": f"{coverage[0, index]:.0%}",
-            "in the 95% interval": f"{coverage[1, index]:.0%}",
-        }
-        for index, name in enumerate(names)
-    ]
-    numbers = {
-        "scatter_ratios": {name: found[name] for name in names},
-        "residual_ratio": found.get(RESIDUALS),
-        "coverage68": dict(zip(names, coverage[0].tolist(), strict=True)),
-        "coverage95": dict(zip(names, coverage[1].tolist(), strict=True)),
-        "pulls": dict(zip(names, pulls.values.T.tolist(), strict=True)),
-        "pull_rows": pulls.rows.tolist(),
-        "data_chi2": data.least,
-        "data_dof": subject.dof,
-        "data_p_value": p_value,
-    }
-    caption = (
-        "A pull is a mock's best fit less that of the mocks' mean, over its own error bar. The "
-        f"curve is what a right covariance gives in a linear model. {pulls.how}"
-    )
-    shown = zip(names[:MOST_SHOWN], pulls.values.T, pulls.expected, strict=False)
-    panels = [partial(_draw_pulls, *one) for one in shown]
-    if len(data.held_out) and math.isfinite(data.least):
-        panels.append(partial(_draw_chi_squared, data.held_out, data.least))
-    advice = " ".join(_advice(subject, passed, pulls.expected, judge(unscaled, count)[0]))
-    figure = Plot("pulls", caption, panels)
-    return Verdict("error_bars", finding, advice, answer, passed, numbers, figure, table)
+    numbers |= {"n_tested": count, "scatter_limit": limit}
+    return Verdict("error_bars", finding, " ".join(advice), *judged(failed, decisive), numbers)

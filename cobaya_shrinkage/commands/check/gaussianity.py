@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
-from matplotlib.axes import Axes
 from scipy import stats
 
-from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, MOST_SHOWN, Verdict
+from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, Verdict
 from cobaya_shrinkage.commands.check.subject import GAUSSIAN, Subject
-from cobaya_shrinkage.commands.shared.plots import BAND, COLOURS, Plot, by_bin, plain
-from cobaya_shrinkage.commands.shared.wording import listed
+from cobaya_shrinkage.commands.shared.plots import Plot, banded, by_bin, titled
+from cobaya_shrinkage.commands.shared.wording import each, listed
 from cobaya_shrinkage.estimators.guard import inspect
 from cobaya_shrinkage.support.arrays import Array
 
@@ -51,13 +50,9 @@ def projections(subject: Subject) -> dict[str, Array]:
 
     The weights depend on the mocks only through their covariance, which leaves the tests exact.
     """
-    estimate, noise = subject.analysis.estimate, subject.deviations
-    fitted = subject.linear_fits(estimate, GAUSSIAN, noise).shifts
+    fitted = subject.linear_fits(subject.analysis.estimate, GAUSSIAN, subject.deviations).shifts
     found = dict(zip(subject.names, fitted.T, strict=True))
-    if len(subject.mean_fit.names) > 1:
-        moves = estimate.whitener @ subject.mean_fit.jacobians[0][:, subject.tested]
-        alone = noise @ (estimate.whitener.T @ moves)
-        found |= {f"{name} alone": row for name, row in zip(subject.names, alone.T, strict=True)}
+    found |= {name: subject.deviations @ weights for name, weights in subject.alone().items()}
     return {name: row / row.std(ddof=1) for name, row in found.items()}
 
 
@@ -77,16 +72,6 @@ def departures(mocks: Array, along: Mapping[str, Array]) -> dict[str, str]:
     return found
 
 
-def _draw(name: str, values: Array, axes: Axes) -> None:
-    """Draw one parameter's standardized fits against Gaussian quantiles."""
-    ranks = np.arange(1, len(values) + 1)
-    low, x, high = stats.norm.ppf(stats.beta.ppf([[0.025], [0.5], [0.975]], ranks, ranks[::-1]))
-    axes.fill_between(x, low, high, color=BAND)
-    axes.plot(x, x, color="0.4", lw=1)
-    axes.plot(x, np.sort(values), ".", color=COLOURS[0], ms=6 if len(values) < 100 else 2)
-    axes.set(xlabel="Gaussian quantile", ylabel=plain(f"{name} [its scatter]"))
-
-
 def verdict(subject: Subject) -> Verdict:
     """Test the mocks along each parameter's direction, and bin by bin."""
     mocks, n, names = subject.mocks, len(subject.mocks), subject.names
@@ -104,15 +89,15 @@ def verdict(subject: Subject) -> Verdict:
     ties = [one.message for one in guarded if one.kind == "dependent_mocks" and one.stops]
     if abs(correlation) > max(_CORRELATION, stats.norm.isf(_CHANCE / 2) * noise):
         ties.append("Mocks with neighbouring numbers are correlated.")
-    each = [f"{skewness[name]:.2f} for {name}" for name in names[:MOST_SHOWN]]
+    skewed = each({name: f"{value:.2f}" for name, value in skewness.items()})
     finding = (
-        f"The mocks' best fits, to first order, have a skewness of {listed(each)} "
+        f"The mocks' best fits, to first order, have a skewness of {skewed} "
         f"(± {error:.2f}). Each mock correlates with the next at {correlation:.2f} ± {noise:.2f}."
     )
     advice, faults = [], []
     if found:
         faults.append("not Gaussian")
-        ways = [f"{way} in {name}" for name, way in found.items()][-MOST_SHOWN:]
+        ways = [f"{way} in {name}" for name, way in found.items()]
         finding += f" The mocks depart from a Gaussian, with {listed(ways)}."
         advice.append(
             "Every likelihood here assumes Gaussian data. Widen or cut the bins with few modes or "
@@ -139,8 +124,12 @@ def verdict(subject: Subject) -> Verdict:
         f"with the same band; under {_SKEWNESS} it does little harm. A parameter “alone” is fitted "
         "with the others held."
     )
-    shown = [name for name in dict.fromkeys([*found, *names]) if name in every][:MOST_SHOWN]
-    panels = [partial(_draw, name, every[name]) for name in shown]
+    ranks = np.arange(1, n + 1)
+    band = stats.norm.ppf(stats.beta.ppf([[0.025], [0.5], [0.975]], ranks, ranks[::-1]))
+    panels = []
+    for name in (name for name in every if name in names or name in found):
+        labels = "Gaussian quantile", f"{titled(name, subject.labels)} [its scatter]"
+        panels.append(partial(banded, band[1], np.sort(every[name]), band, labels))
     panels.append(partial(by_bin, stats.skew(mocks), 1.96 * error, "skewness"))
     passed, figure = False if faults else enough, Plot("gaussianity", caption, panels)
-    return Verdict("gaussianity", finding, " ".join(advice), answer, passed, numbers, figure)
+    return Verdict("gaussianity", finding, " ".join(advice), answer, passed, numbers, [figure])

@@ -2,95 +2,107 @@
 
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.commands.check.questions import MOST_SHOWN
 from cobaya_shrinkage.commands.shared.page import load_template
-from cobaya_shrinkage.commands.shared.wording import Measured, listed, roughly
+from cobaya_shrinkage.commands.shared.wording import Measured, each, listed, roughly, span
+from cobaya_shrinkage.estimators.table import ESTIMATORS
 from cobaya_shrinkage.statistics import Bins, JointBins
 from cobaya_shrinkage.support.files import write_whole
 
 _ESCAPES = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "ℓ": r"$\ell$"}
+    | {sign: f"$\\{unicodedata.name(sign).split()[-1].lower()}$" for sign in "γθκξσχ"}
 )
-_ESTIMATORS = {
-    "sample": "the sample covariance",
-    "empirical_bayes": r"the mean of an inverse-Wishart posterior \citep{Hall2019} around a "
-    "target, with its scale calibrated by cross-validation",
-    "covariance_shrinkage": r"linear shrinkage of the covariance, following \citet{Looijmans2025}",
-    "precision_shrinkage": r"linear shrinkage of its inverse, following \citet{Looijmans2025}",
-    "nercome": r"NERCOME, following \citet{Looijmans2025}",
-    "qis": r"quadratic-inverse shrinkage \citep{Ledoit2022}",
-}
-_PHYSICAL_WORDS = {"multipoles", "correlation", "bispectrum", "angular", "joint"}
+_GENERIC_TARGETS = {"generic", "modes", "factors", "isotropic", "diagonal"}
+_MOST_SEGMENTS = 6
 
 
 def _measured(pair: Sequence[float]) -> str:
     return f"${Measured(*pair)}$".replace("±", r"\pm")
 
 
-def _each(pairs: Mapping[str, Sequence[float]], most: int | None = None) -> str:
-    return listed(
-        [rf"{_measured(pairs[n])} for \texttt{{{n.translate(_ESCAPES)}}}" for n in [*pairs][:most]]
+def _symbol(labels: Mapping[str, str], name: str) -> str:
+    return f"${labels[name]}$" if name in labels else name.translate(_ESCAPES)
+
+
+def _each(labels: Mapping[str, str], values: Mapping[str, Any], show: Any = _measured) -> str:
+    return each({_symbol(labels, name): show(value) for name, value in values.items()})
+
+
+def _statistics(bins: Bins) -> list[Bins]:
+    return [*bins.blocks.values()] if isinstance(bins, JointBins) else [bins]
+
+
+def _scales(bins: Bins) -> str:
+    """Name one statistic, with its segments and the range of their bins' centres."""
+    segments, ranges = [*bins.segments.values()], dict[str, list[str]]()
+    names = [bins.segment_label(at[0]) for at in segments]
+    if len(segments) > _MOST_SEGMENTS or (type(bins) is Bins and not bins.is_labelled):
+        names, segments = [f"{len(names)} segments" * (len(names) > 1)], [np.arange(len(bins))]
+    unit = "".join(re.findall(r"\[(.*)\]", bins.x_label))
+    for name, at in zip(names, segments, strict=True):
+        where = f"centred on {bins.position} = {span(bins.scales[:, at].ravel(), '.3g')} {unit}"
+        ranges.setdefault(f"in bins {where}" * bins.is_located, []).append(name)
+    parts = "; ".join(f"{listed(own)} {where}".strip() for where, own in ranges.items())
+    return f"{bins.description}{parts and f' ({parts})'}".translate(_ESCAPES)
+
+
+def _targets(analysis: Analysis) -> dict[str, float]:
+    """Return a phrase for each kind of target that was used, with its share of the estimate."""
+    request, statistics = analysis.request, _statistics(analysis.measurement.bins)
+    cited = {rf"{s.description} \citep{{{s.citation}}}": None for s in statistics if s.citation}
+    phrases = {"user": "a covariance of our own", "generic": "a generic covariance"}
+    phrases["gaussian"] = f"the Gaussian covariance of {listed([*cited] or [Bins.description])}"
+    phrases["empirical"], phrases["analytical"] = "diagonal", "the variance of Gaussian modes"
+    if request is None or analysis.estimate.noise == "none":
+        return {}
+    kind = request.target if isinstance(request.target, str | None) else "user"
+    if request.approximate is not None:
+        kind = "approximate"
+        phrases[kind] = f"the covariance of {len(request.approximate)} approximate mocks"
+    shares: dict[str, float] = {}
+    for name, weight in analysis.estimate.diagnostics.get("weights", {}).items():
+        words = {*name.split()}
+        own = "generic" if words & _GENERIC_TARGETS else "gaussian"
+        phrase = phrases[min(words & {"approximate", "user"}, default=own)]
+        shares[phrase] = shares.get(phrase, 0) + weight
+    return {k: share for k, share in shares.items() if share >= 0.005} or (
+        {phrases[kind]: 1} if kind in phrases else {}
     )
 
 
-def _phrases(analysis: Analysis) -> dict[str, str]:
-    """Return a phrase for each kind of target."""
-    bins, second = analysis.measurement.bins, analysis.measurement.approximate_mocks
-    size = 0 if second is None else len(second)
-    blocks = bins.blocks.values() if isinstance(bins, JointBins) else [bins]
-    parts = {rf"{one.description} \citep{{{one.citation}}}": None for one in blocks if one.citation}
-    return {
-        "approximate": f"the covariance of {size} approximate mocks",
-        "user": "a covariance of our own",
-        "physical": f"the Gaussian covariance of {listed([*parts] or [Bins.description])}",
-        "generic": "a generic covariance",
-    }
-
-
-def _kind(name: str) -> str:
-    """Return the kind of one of the default estimator's targets, from its name."""
-    words = set(name.split())
-    if given := words & {"approximate", "user"}:
-        return min(given)
-    return "physical" if words & _PHYSICAL_WORDS else "generic"
-
-
-def _target(analysis: Analysis) -> str:
-    """Return the sentence on what the estimate was shrunk toward, if anything."""
-    method, phrases = analysis.method, _phrases(analysis)
-    shares: dict[str, float] = {}
-    for name, weight in analysis.estimate.diagnostics.get("weights", {}).items():
-        shares[_kind(name)] = shares.get(_kind(name), 0) + weight
-    used = [kind for kind in shares if shares[kind] >= 0.005]
-    if len(used) > 1:
-        each = [rf"{100 * shares[kind]:.0f}\% to {phrases[kind]}" for kind in used]
-        return f"Cross-validation weights the targets, giving {listed(each)}."
-    if used:
-        return f"The target is {phrases[used[0]]}, adjusted to the mocks."
-    if analysis.measurement.approximate_mocks is not None:
-        return f"The target is {phrases['approximate']}."
-    if method.target_file or method.target == "gaussian":
-        return f"The target is {phrases['user' if method.target_file else 'physical']}."
-    return ""
-
-
-def write_methods(sections: Sequence[Any], bibtex: str, folder: Path) -> None:
-    """Write a paragraph for each assessment, and the entries of `bibtex` that they cite."""
+def _paragraphs(sections: Sequence[Any]) -> Iterator[str]:
     template = load_template("check/methods.tex", "<%", "%>", "<<", ">>", "<#", "#>")
-    helpers = {"escapes": _ESCAPES, "measured": _measured, "each": _each, "target": _target}
-    content = {"estimators": _ESTIMATORS, "most_shown": MOST_SHOWN, "several": len(sections) > 1}
-    filled = (template.render(helpers | content, roughly=roughly, section=one) for one in sections)
-    wrapper = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False)
-    text = "\n\n".join(wrapper.fill(" ".join(words.split())) for words in filled)
+    helpers = {"escapes": _ESCAPES, "measured": _measured, "listed": listed, "roughly": roughly}
+    for one in sections:
+        text = template.render(
+            helpers | {"span": span, "several": len(sections) > 1, "section": one},
+            each=partial(_each, one.labels),
+            statistics=listed([*map(_scales, _statistics(one.analysis.measurement.bins))]),
+            estimator=ESTIMATORS[one.analysis.estimate.estimator],
+            targets=_targets(one.analysis),
+        )
+        text = re.sub(r" ([.,])", r"\1", " ".join(text.split()))
+        yield textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
+
+
+def write_methods(sections: Sequence[Any], folder: Path) -> None:
+    """Write a paragraph for each assessment, and the package's references that they cite."""
+    text = "\n\n".join(_paragraphs(sections))
+    files = (Path(__file__).parents[2] / "likelihoods").glob("*.bibtex")
+    bibtex = "".join(path.read_text(encoding="utf-8") for path in files)
     entries = {one[1]: one[0] for one in re.finditer(r"@\w+\{(\w+),.*?\n\}\n", bibtex, re.DOTALL)}
     cited = dict.fromkeys(re.findall(r"\\cite[pt](?:\[[^]]*\])*\{(\w+)\}", text))
     header = "% Needs natbib, and methods.bib. cobaya-bib lists what to cite for the rest of a run."
     write_whole(folder / "methods.tex", f"{header}\n{text}\n")
-    write_whole(folder / "methods.bib", "".join(entries[key] for key in cited))
+    write_whole(folder / "methods.bib", "".join(entries.get(key, "") for key in cited))

@@ -1,60 +1,62 @@
-"""What the questions are asked of. It needs no YAML, and its model may be a linear one."""
+"""What the questions are asked of: mocks, a covariance, and a model that may be a linear one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import stats
 
 from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.analysis.best_fit import BestFit, Term
+from cobaya_shrinkage.analysis.best_fit import BestFit, Term, best_fit
 from cobaya_shrinkage.analysis.intervals import half_width, variance_factor
 from cobaya_shrinkage.commands.shared.goodness import constrained_directions
 from cobaya_shrinkage.commands.shared.linearised import LinearFits, LinearModel
 from cobaya_shrinkage.commands.shared.refits import Mapper, Recipe, Refit, Trial
+from cobaya_shrinkage.commands.shared.run import Run
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.forms.family import Form, plain_gaussian
 from cobaya_shrinkage.support.arrays import Array, Flags
 from cobaya_shrinkage.support.linalg import with_added
 
-# A parameter tests the covariance if the data's noise causes this share of its error bar.
-_FEELS_THE_DATA = 0.1
 GAUSSIAN = plain_gaussian("one survey's")
 
 
 class Subject:
-    """One likelihood with its mocks, and the fit to their mean.
+    """One covariance with its mocks, and the fit to their mean.
 
     Parameters
     ----------
     analysis : Analysis
+        Its request holds the mocks.
     n_parameters : int
     term : Term
-        The likelihood as the run has it.
-    fit : callable
-        From a list of terms to their best fit, as the `fit` command finds it.
+        The likelihood as the run has it. With no run, its templates are the whole model.
     mapper : callable
         Shares out the refits.
-    derive : callable
-        From a best fit to the `derived` parameters, as in `quantities`.
+    run : Run, optional
+    corrected : Estimate, optional
+        Given if the covariance does not come from these mocks: what they would make of it.
 
     Attributes
     ----------
-    mocks, deviations : ndarray, shape (n, d)
-        As they are, and less their mean.
+    mocks, deviations, noise : ndarray, shape (n, d)
+        As they are; less their mean; and that at the data's volume, by `covariance_scale`.
     unit : str
         What those rows are called.
     survey : Estimate
-        The `typical` covariance of the run's own estimate.
+        The `typical` covariance of the analysis's own estimate.
     mean_fit, residual : BestFit, ndarray of shape (d,)
         The fit to the mean under that covariance, and what it leaves.
     linear : LinearModel
         Around that fit, with the mean as its data.
     quantities : dict
-        The value there of each fitted or `derived` parameter, and its gradient.
-    names, tested : list of str, ndarray of int
-        The parameters that are reported, and their places in `mean_fit`.
+        The value there of each fitted or derived parameter, and its gradient.
+    names, gradients : list of str, ndarray of shape (names, fitted parameters)
+        Those that are reported.
+    labels : dict
+        Their LaTeX, where they have any.
     directions : ndarray, shape (d, p)
         What the parameters can absorb.
     dof : int
@@ -68,31 +70,39 @@ class Subject:
         analysis: Analysis,
         n_parameters: int,
         term: Term,
-        fit: Callable[[list[Term]], BestFit],
         mapper: Mapper,
-        derive: Callable[[BestFit], dict[str, tuple[float, Array]]] = lambda _: {},
+        run: Run | None = None,
+        corrected: Estimate | None = None,
     ) -> None:
-        self.analysis, self.n_parameters = analysis, n_parameters
-        self.term, self.fit, self.mapper = term, fit, mapper
+        self.analysis, self.n_parameters, self.term = analysis, n_parameters, term
+        self.mapper, self.run, self.corrected = mapper, run, corrected
         self.recipe, self.survey = Recipe.of(analysis), self.typical(analysis.estimate)
         self.mocks, self.unit = self.recipe.request.mocks, analysis.method.rows_are
         mean = self.mocks.mean(axis=0)
         self.mean_fit = best = self.full_fit(mean, self.survey, GAUSSIAN)
         self.deviations, self.residual = self.mocks - mean, mean - best.vectors[0]
-        self.derived, axes = derive(best), np.eye(len(best.names))
-        fitted = {name: (best.values[i], axes[i]) for i, name in enumerate(best.names)}
-        self.quantities = fitted | self.derived
-        self.linear = LinearModel.around(best, mean, None)
-        fits = self.linear.fits(self.survey, GAUSSIAN, self.linear.residual[None])
-        shares = (fits.scatters / fits.scales)[0]
+        self.noise = self.deviations * self.recipe.scale**0.5
+        self.linear, self.quantities = LinearModel.around(best, mean, None), self.values_at(best)
         # Marginalised parameters are of no interest, unless there are no others.
-        wanted = (shares > _FEELS_THE_DATA) & np.isin(best.names, list(best.point))
-        self.tested = np.flatnonzero(wanted if wanted.any() else shares >= min(shares.max(), 0.5))
-        self.names = [best.names[index] for index in self.tested]
+        wanted = self.quantities.keys() - best.names | best.point.keys() or self.quantities
+        gradients = {name: row for name, (_, row) in self.quantities.items() if name in wanted}
+        fits = self.linear.fits(self.survey, GAUSSIAN, mean[None], np.array([*gradients.values()]))
+        self.names = [name for name, felt in zip(gradients, fits.scatters[0], strict=True) if felt]
+        if not self.names:
+            raise ValueError("No parameter moves the model in the kept bins. Check their priors.")
+        self.gradients = np.array([gradients[name] for name in self.names])
+        self.labels = run.labels if run else {}
         self.directions = constrained_directions(best.jacobians[0], analysis.estimate)
         self.dof = len(mean) - self.directions.shape[1]
         widths = [prior.width for prior in best.parameters]
         self.n_constrained = float(np.sum(1 - (best.errors / widths) ** 2))
+
+    def under(self, matrix: Array) -> "Subject":
+        """Return the same mocks and model under a covariance of the data that is taken as known."""
+        method = replace(self.analysis.method, likelihood_form="auto")
+        given = replace(self.analysis, method=method, estimate=Estimate("sample", matrix, np.inf))
+        own = self.analysis.estimate
+        return Subject(given, self.n_parameters, self.term, self.mapper, self.run, own)
 
     def form(self, estimate: Estimate) -> Form:
         """Return the run's form for another estimate."""
@@ -122,12 +132,41 @@ class Subject:
                 usable.append((rows, estimate))
         return usable
 
+    @cached_property
+    def held_out(self) -> list[Refit]:
+        """Rows of the mocks, each with a covariance that has not seen them."""
+        if self.corrected:
+            return [(np.arange(len(self.mocks)), self.analysis.estimate)]
+        return self.refits(self.recipe.cross_validation(), "Estimating without each mock")
+
     def full_fit(self, data: Array, estimate: Estimate, form: Form) -> BestFit:
         """Return the full model's fit to other data, under this estimate alone."""
         term = replace(self.term, data=data, covariance=estimate.covariance, form=form, added=None)
-        return self.fit([term])
+        return self.run.best_fit([term]) if self.run else best_fit([term], {})
+
+    def values_at(self, best: BestFit) -> dict[str, tuple[float, Array]]:
+        """Return the value of each fitted or derived parameter at a fit, and its gradient."""
+        fitted = zip(best.values, np.eye(len(best.names)), strict=True)
+        derived = self.run.derived(best) if self.run else {}
+        return dict(zip(best.names, fitted, strict=True)) | derived
 
     def linear_fits(self, estimate: Estimate, form: Form, residuals: Array) -> LinearFits:
         """Return the reported parameters' fits to each residual."""
-        picked = np.eye(len(self.mean_fit.names))[self.tested]
-        return self.linear.fits(estimate, form, residuals, picked)
+        return self.linear.fits(estimate, form, residuals, self.gradients)
+
+    def held_out_fits(self, residuals: Array) -> list[LinearFits]:
+        """Fit each mock's residual as it is `held_out`. A copy keeps the factors from piling up."""
+        parts = self.held_out
+        return [self.linear_fits(replace(e), self.form(e), residuals[rows]) for rows, e in parts]
+
+    def errors(self, estimate: Estimate) -> Array:
+        """Return a typical survey's error bars under an estimate."""
+        return self.linear_fits(self.typical(estimate), GAUSSIAN, self.residual[None]).errors[0]
+
+    def alone(self) -> dict[str, Array]:
+        """Return the weights of the bins in a fit of each parameter with the others held."""
+        best, unit = self.mean_fit, self.analysis.estimate.whitener
+        weights = zip(best.names, (unit @ best.jacobians[0]).T @ unit, strict=True)
+        return {
+            f"{name} alone": row for name, row in weights if name in self.names and best.names[1:]
+        }

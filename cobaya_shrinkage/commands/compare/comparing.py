@@ -143,8 +143,7 @@ def compare(
                 f"that they have not seen, and a {kind} holds only one. Keep the default "
                 "estimator, and test it with `cobaya-shrinkage check`."
             )
-    if output is not None:
-        claim_report(Path(output), ("report.html", "summary.csv"), with_mocks, force)
+    claim_report(output, ("report.html", "summary.csv"), with_mocks, force)
 
     sections, notes = [], opened.warnings
     for like in opened.likelihoods:
@@ -164,7 +163,4 @@ def compare(
         shown, trials = _plan(contest, [*dict.fromkeys(sizes)], max_sets)
         results = contest.run(trials, opened.map, f"Comparing on {like}")
         sections.append(Standings(str(like), contest, results, shown))
-    comparison = Comparison(sections, notes)
-    if output is not None and mpi.is_main_process():
-        comparison.write(Path(output), jobs)
-    return comparison
+    return Comparison(sections, notes).written(output, jobs)

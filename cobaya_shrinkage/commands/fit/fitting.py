@@ -10,7 +10,7 @@ from cobaya import mpi
 from scipy import stats
 
 from cobaya_shrinkage.commands.fit.residuals import save_figure
-from cobaya_shrinkage.commands.outputs import claim
+from cobaya_shrinkage.commands.outputs import claim, figure_path
 from cobaya_shrinkage.commands.shared import budget
 from cobaya_shrinkage.commands.shared.goodness import Goodness, needs_calibration
 from cobaya_shrinkage.commands.shared.refits import Recipe
@@ -119,9 +119,7 @@ def fit(
     """
     opened = open_run(run, packages_path, jobs)
     if plot is not None:
-        if Path(plot).suffix.lower() not in (".png", ".pdf", ".svg"):
-            raise ValueError(f"The plot {plot} must end in .png, .pdf or .svg.")
-        mpi.from_root(claim)([Path(plot)], force)
+        mpi.from_root(claim)([figure_path(plot)], force)
     best = opened.best_fit([term(like) for like in opened.likelihoods])
     goodness, curves = {}, []
     for like, model, slopes in zip(opened.likelihoods, best.vectors, best.jacobians, strict=True):

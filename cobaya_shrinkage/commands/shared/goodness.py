@@ -57,8 +57,7 @@ def chi_squared(analysis: Analysis, residuals: Array, directions: Array | None =
         covariance = whole.corrected_covariance
     except ValueError:
         return np.full(residuals.shape[:-1], np.nan)
-    fitted = np.empty((len(covariance), 0)) if directions is None else directions
-    return least_quadratic(residuals, covariance, fitted)
+    return least_quadratic(residuals, covariance, directions)
 
 
 def needs_calibration(analysis: Analysis) -> bool:

@@ -1,9 +1,10 @@
 """What `check` and `compare` return, and their `report.html`: one file that needs no other."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from cobaya import mpi
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
@@ -16,6 +17,7 @@ from cobaya_shrinkage.support.files import write_whole
 from cobaya_shrinkage.theories.parallel import on_cores
 
 Section = TypeVar("Section")
+Output = str | os.PathLike[str] | None
 
 
 def load_template(name: str, *marks: Any) -> Template:
@@ -26,9 +28,12 @@ def load_template(name: str, *marks: Any) -> Template:
 
 
 def claim_report(
-    folder: Path, names: Sequence[str], likelihoods: Sequence[object], force: bool
+    output: Output, names: Sequence[str], likelihoods: Sequence[object], force: bool
 ) -> None:
     """Check that neither the named files nor earlier figures of the likelihoods are in the way."""
+    if output is None:
+        return
+    folder = Path(output)
     patterns = [f"figures/{file_label(str(like))}.*.pdf" for like in likelihoods]
     figures = [path for pattern in patterns for path in folder.glob(pattern)]
     mpi.from_root(claim)([*(folder / name for name in names), *figures], force)
@@ -50,7 +55,18 @@ class Findings(Generic[Section]):
     notes: list[str]
 
     def __str__(self) -> str:
-        return "\n\n".join([*map(str, self.sections), *(f"Note: {note}" for note in self.notes)])
+        notes = "\n".join(f"Note: {note}" for note in self.notes)
+        return "\n\n".join([*map(str, self.sections), notes]).strip()
+
+    def write(self, folder: Path, jobs: int | None) -> None:
+        """Write the command's files."""
+        raise NotImplementedError
+
+    def written(self, output: Output, jobs: int | None) -> Self:
+        """Return the findings, once one MPI rank has written them to any `output`."""
+        if output is not None and mpi.is_main_process():
+            self.write(Path(output), jobs)
+        return self
 
     def write_page(
         self, command: str, figures: Mapping[str, Sequence[Plot]], folder: Path, jobs: int | None

@@ -2,14 +2,17 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import NullFormatter
 
 from cobaya_shrinkage.support.arrays import Array
@@ -93,12 +96,34 @@ def look(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
 
 
-def by_bin(values: Array, band: float, label: str, axes: Axes) -> None:
-    """Draw a value for each bin, over the band of their noise."""
-    axes.axhspan(-band, band, color=BAND)
-    axes.plot(values, ".", color=COLOURS[0], ms=6 if len(values) < 100 else 2)
-    axes.set(xlabel="bin of the data vector", ylabel=label)
-    axes.locator_params(axis="x", integer=True)
+def banded(x: Any, y: Array, band: Sequence[Any], labels: Sequence[str], axes: Axes) -> None:
+    """Draw points over the band in which they belong, given as its low edge, middle and top."""
+    low, middle, high = np.broadcast_arrays(*band, x)[:3]
+    axes.fill_between(x, low, high, color=BAND, lw=0)
+    axes.plot(x, middle, "--", color="0.4", lw=1)
+    axes.plot(x, y, ".", color=COLOURS[0], ms=7 if len(x) < 100 else 2)
+    axes.set(xlabel=labels[0], ylabel=labels[1])
+    axes.locator_params(axis="x", nbins=5, integer=x.dtype == int)
+
+
+def by_bin(values: Array, noise: Any, label: str, axes: Axes, level: float = 0) -> None:
+    """Draw a value for each bin, over the band of their noise around a level."""
+    band = level - noise, level, level + noise
+    banded(np.arange(len(values)), values, band, ("bin of the data vector", label), axes)
+
+
+def histogram(values: Array, law: Any, label: str, axes: Axes, mark: float | None = None) -> None:
+    """Draw values, with any SciPy distribution that they should follow, and any data's `mark`."""
+    bars = min(max(round(2 * len(values) ** 0.5), 8), 40)
+    reach = np.r_[values, law.interval(0.999) if law else []]
+    edges = axes.hist(values, bars, range=(reach.min(), reach.max()), color=COLOURS[4])[1]
+    if law:
+        x = np.linspace(edges[0], edges[-1], 400)
+        axes.plot(x, len(values) * (edges[1] - edges[0]) * law.pdf(x), color=COLOURS[0])
+    if mark is not None:
+        axes.axvline(mark, color=COLOURS[1], lw=2, label="the data")
+    axes.set(xlabel=label, ylabel="count")
+    axes.locator_params(axis="y", integer=True)
 
 
 def mark_sizes(axes: Axes, sizes: Iterable[float]) -> None:
@@ -111,3 +136,17 @@ def mark_sizes(axes: Axes, sizes: Iterable[float]) -> None:
 def plain(text: object) -> str:
     """Return a user's name so that Matplotlib shows it as it is, and not as a formula."""
     return str(text).replace("$", r"\$")
+
+
+def is_formula(latex: object) -> bool:
+    """Return whether a user's label is plain mathematics, which a figure and a paper can show."""
+    try:
+        MathTextParser("path").parse(f"${latex}$")
+    except ValueError:
+        return False
+    return isinstance(latex, str) and latex.isascii() and not re.search("[$%#&]", latex)
+
+
+def titled(name: str, labels: Mapping[str, str]) -> str:
+    """Return a parameter's label for a figure, or else its name."""
+    return f"${labels[name]}$" if name in labels else plain(name)

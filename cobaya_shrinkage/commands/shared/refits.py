@@ -81,6 +81,8 @@ class Recipe:
     def estimate(self, rows: IntArray) -> Estimate:
         """Return the estimate from these rows of the mocks."""
         part = replace(self.request, mocks=self.request.mocks[rows])
+        if not np.ptp(part.mocks, axis=0).all():
+            raise ValueError("A bin has the same value in all of these mocks.")
         return build(self.estimator, part, self.standardize).scaled(self.scale)
 
     def cross_validation(self) -> list[Trial]:

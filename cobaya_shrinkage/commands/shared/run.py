@@ -15,7 +15,9 @@ from cobaya.model import Model, get_model
 from cobaya.yaml import InputSyntaxError
 
 from cobaya_shrinkage.analysis.best_fit import BestFit, Sampled, Term, best_fit
+from cobaya_shrinkage.commands.shared.plots import is_formula
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
+from cobaya_shrinkage.measurement.options import MOCK_SELECTION
 from cobaya_shrinkage.models.protocol import Params, linearize
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
@@ -26,15 +28,20 @@ from cobaya_shrinkage.theories.parallel import spread
 RunInput = str | os.PathLike[str] | Mapping[str, Any]
 _MODEL_BLOCKS = ("likelihood", "theory", "params", "prior", "auto_params", "packages_path")
 _MISFITS = ("chi2", "quadratic_form", "t_squared")
+_SLOW = 20  # Evaluations a second. Boltzmann codes state 0.3 or less.
 
 
 @dataclass(frozen=True)
 class Run:
-    """A live Cobaya model, those of its likelihoods that are this package's, and its `jobs`."""
+    """A live Cobaya model, those of its likelihoods that are this package's, and its `jobs`.
+
+    `aside` holds, by likelihood, the options of mocks that only test its `covariance`.
+    """
 
     model: Model
     likelihoods: list[ShrinkageLikelihood]
-    jobs: int | None = None
+    jobs: int | None
+    aside: Mapping[str, dict[str, Any]]
 
     def map(self, function: Callable[[Any], Any], tasks: Sequence[Any], label: str) -> list[Any]:
         """Return `function` of each task, from the run's processes or MPI ranks."""
@@ -49,6 +56,18 @@ class Run:
             lines.append(f"Other likelihoods and external priors are left out: {names}.")
         return lines
 
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """The `latex` of the sampled and derived parameters."""
+        known = self.model.parameterization
+        infos = known.sampled_params_info() | known.derived_params_info()
+        return {k: info["latex"] for k, info in infos.items() if is_formula(info.get("latex"))}
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether a part of the run states a `speed` at which a fit to each mock takes hours."""
+        return any(0 < part.speed < _SLOW for part in self.model.components)
+
     def is_trusted_at(self, fit: BestFit) -> bool:
         """Return whether every emulator of the run was trained where a fit has landed."""
         theories = self.model.theory.values()
@@ -56,7 +75,8 @@ class Run:
 
     def with_mocks(self, purpose: str) -> list[ShrinkageLikelihood]:
         """Return the likelihoods that have mocks; there must be one."""
-        if found := [like for like in self.likelihoods if like.measurement.mocks is not None]:
+        has = {like: like.measurement.mocks is not None for like in self.likelihoods}
+        if found := [like for like in has if has[like] or like.get_name() in self.aside]:
             return found
         raise ValueError(
             f"No likelihood of this run has mocks, and a covariance alone cannot {purpose}. Give "
@@ -109,7 +129,23 @@ def term(like: ShrinkageLikelihood) -> Term:
     return Term(like.get_name(), data, covariance, form, like.prediction, like.priors, added)
 
 
-def open_run(source: RunInput, packages_path: str | None = None, jobs: int | None = None) -> Run:
+def _set_aside(likelihoods: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Take the options of the mocks out of those likelihoods that have a `covariance` too."""
+    found = {}
+    for name, block in likelihoods.items():
+        if isinstance(block, dict) and block.get("covariance") is not None:
+            keys = [key for key in ("mocks", *MOCK_SELECTION) if block.get(key) is not None]
+            if {*keys} - {"mock_set"}:
+                found[name] = {key: block.pop(key) for key in keys}
+    return found
+
+
+def open_run(
+    source: RunInput,
+    packages_path: str | None = None,
+    jobs: int | None = None,
+    set_aside: bool = False,
+) -> Run:
     """Start the likelihoods of a YAML file, or of the same as a dictionary."""
     if jobs is not None:
         validation.integer("jobs", jobs, 1)
@@ -121,6 +157,7 @@ def open_run(source: RunInput, packages_path: str | None = None, jobs: int | Non
             info = load_input_dict(source)
             if not isinstance(info, Mapping) or not info.get("likelihood"):
                 raise ValueError(f"{name} has no `likelihood:` block. Give the YAML of a run.")
+            aside = _set_aside(info["likelihood"]) if set_aside else {}
             blocks = {key: info[key] for key in _MODEL_BLOCKS if info.get(key) not in (None, {})}
             model = get_model(blocks, packages_path=packages_path)
     except (LoggedError, InputSyntaxError) as error:
@@ -130,4 +167,4 @@ def open_run(source: RunInput, packages_path: str | None = None, jobs: int | Non
     ours = [like for like in model.likelihood.values() if isinstance(like, ShrinkageLikelihood)]
     if not ours:
         raise ValueError(f"{name} has no cobaya_shrinkage likelihood. Add one to `likelihood:`.")
-    return Run(model, ours, jobs)
+    return Run(model, ours, jobs, aside)

@@ -1,19 +1,26 @@
 """Numbers and lists as they stand in a sentence."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 
 class Measured(NamedTuple):
-    """A number of order one, with its error."""
+    """A number with its error."""
 
     value: float
     error: float
 
     def __str__(self) -> str:
         digits = 2 if self.error > 0.01 else 3
+        if abs(self.value) > 1e4 or 0 < self.error < 5e-4:
+            return with_error(*self, 2)
         return f"{self.value:.{digits}f} ± {self.error:.{digits}f}"
+
+    @property
+    def root(self) -> "Measured":
+        """Its square root."""
+        return Measured(self.value**0.5, self.error / self.value**0.5 / 2)
 
 
 def with_error(value: float, error: float, digits: int = 3) -> str:
@@ -40,3 +47,8 @@ def roughly(*counts: float) -> str:
 def listed(items: Sequence[str]) -> str:
     """Join words for a sentence."""
     return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
+
+
+def each(values: Mapping[str, object]) -> str:
+    """List values for a sentence, each with its name."""
+    return listed([f"{value} for {name}" for name, value in values.items()])

@@ -1,0 +1,174 @@
+"""A fit to every held-out mock, and whether their intervals cover as often as they claim."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from cobaya_shrinkage.analysis.intervals import half_width
+from cobaya_shrinkage.commands.check.error_bars import MATTERS, YES, judged
+from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, Verdict
+from cobaya_shrinkage.commands.check.subject import Subject
+from cobaya_shrinkage.commands.shared.goodness import Goodness
+from cobaya_shrinkage.commands.shared.linearised import NOMINAL
+from cobaya_shrinkage.commands.shared.plots import Plot, histogram, titled
+from cobaya_shrinkage.commands.shared.wording import listed, span
+from cobaya_shrinkage.estimators.result import Estimate
+from cobaya_shrinkage.support.arrays import Array, IntArray
+from cobaya_shrinkage.support.progress import progress
+
+# The linearised fits stand if this many agree with full ones to this share of an error bar.
+_COMPARED, _AGREEMENT = 12, 0.05
+# Otherwise the mocks are fitted in full. 300 settle a coverage to 3%, and 100 to 5%, which must
+# do where many parameters make a fit dear.
+_MOST_IN_FULL, _FEWER_IN_FULL, _MANY_PARAMETERS = 300, 100, 5
+# Where the data's noise causes less than this share of an error bar, priors shape the pulls.
+_FROM_THE_DATA = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Pulls:
+    """Each mock's best fit less that of the mocks' mean, over its own error bar.
+
+    Attributes
+    ----------
+    rows : ndarray of int, shape (m,)
+        The mocks.
+    values, errors : ndarray, shape (m, reported parameters)
+    expected : ndarray, shape (reported parameters,)
+        Their scatter under a right covariance: below 1 where priors carry part of the error.
+    reach : float
+        The pull at which the 95.4% interval ends.
+    how : str
+        Whether these are full fits, or how well full fits confirm them.
+    in_full : bool
+    """
+
+    rows: IntArray
+    values: Array
+    errors: Array
+    expected: Array
+    reach: float
+    how: str = "The fits are linear."
+    in_full: bool = False
+
+
+def _linear_pulls(subject: Subject) -> Pulls:
+    offset = subject.gradients @ (subject.linear.centre - subject.mean_fit.values)
+    fits = subject.held_out_fits(subject.noise + subject.linear.residual)
+    parts = [[one.shifts + offset, one.errors, one.scatters / one.scales] for one in fits]
+    shifts, errors, shares = np.concatenate(parts, axis=1)
+    rows = np.concatenate([rows for rows, _ in subject.held_out])
+    reach = half_width(fits[-1].dof, 2) / half_width(fits[-1].dof)
+    return Pulls(rows, shifts / errors, errors, np.median(shares, axis=0), reach)
+
+
+def full_pull(subject: Subject, estimate: Estimate, row: int) -> Array:
+    """Return one mock's pulls and errors from the full model; NaN if its fit does not converge."""
+    data = subject.mocks.mean(axis=0) + subject.noise[row]
+    try:
+        found = subject.values_at(best := subject.full_fit(data, estimate, subject.form(estimate)))
+        shifts = [found[name][0] - subject.quantities[name][0] for name in subject.names]
+    except (ValueError, KeyError):
+        return np.full((2, len(subject.names)), np.nan)
+    errors = np.sqrt([found[name][1] @ best.covariance @ found[name][1] for name in subject.names])
+    return np.array([shifts / errors, errors])
+
+
+def pulls_of(subject: Subject) -> Pulls:
+    """Return the linearised pulls where a sample agrees with full fits, and else full fits."""
+    linear = _linear_pulls(subject)
+    if subject.run is None:
+        return linear
+    if subject.run.is_slow:
+        how = "The fits are linearised and unconfirmed: full ones need cobaya_shrinkage.Emulator."
+        return replace(linear, how=how)
+    tasks = [(estimate, row) for rows, estimate in subject.held_out for row in rows]
+    fitted = cache(lambda place: full_pull(subject, *tasks[place]))
+
+    def in_full(places: IntArray) -> Array:
+        chosen = progress(places, "Fitting mocks in full", len(places))
+        return np.stack([fitted(place) for place in chosen], axis=1)
+
+    def spread(most: int) -> IntArray:
+        return np.linspace(0, len(tasks) - 1, min(most, len(tasks))).round().astype(int)
+
+    # The largest pulls strain a linear model most, so they are among those compared.
+    places = np.union1d(spread(_COMPARED), np.abs(linear.values).argmax(axis=0))
+    if (gap := np.abs(in_full(places)[0] - linear.values[places]).max()) <= _AGREEMENT:
+        return replace(linear, how=f"The fits are linearised; full ones agree to {gap:.2f}σ.")
+    dear = len(subject.mean_fit.point) >= _MANY_PARAMETERS
+    values, errors = in_full(places := spread(_FEWER_IN_FULL if dear else _MOST_IN_FULL))
+    if not (done := np.isfinite(values).all(axis=1)).any():
+        return replace(linear, how="The fits are linearised, since no full one converged.")
+    how = f"These are full fits, as the model is not linear: {done.sum()} of {len(done)} converged."
+    rows, values, errors = linear.rows[places][done], values[done], errors[done]
+    return replace(linear, rows=rows, values=values, errors=errors, how=how, in_full=True)
+
+
+def verdict(subject: Subject) -> Verdict:
+    """Count how often the intervals cover. Full fits can refute what the linear response passed."""
+    pulls, names = pulls_of(subject), np.array(subject.names)
+    m, nominal, free = len(pulls.rows), NOMINAL["68"], pulls.expected > _FROM_THE_DATA
+    inner, outer = (np.mean(np.abs(pulls.values) < end, axis=0) for end in (1, pulls.reach))
+    finding = (
+        f"In {m} fits, the 68% intervals contain the best fit of the mocks' mean in {span(inner)} "
+        f"of cases (± {math.sqrt(nominal * (1 - nominal) / m):.0%}). {pulls.how}"
+    )
+    advice, outcome = [], judged({}, True)
+    chances = stats.binom.cdf(np.rint(m * inner), m, nominal) * free.sum()
+    short = free & (chances < 5 * FALSE_ALARMS) & (inner < math.erf((2 * MATTERS) ** -0.5))
+    if pulls.in_full and short.any():
+        sure = chances[short].min() < FALSE_ALARMS / 2
+        outcome = ("No: too small", False) if sure else ("Cannot tell", None)
+        advice.append(
+            f"The intervals of {listed([*names[short]])} cover too seldom. Unless the ratios are "
+            "off too, the cause is a model that is rough or strongly curved within an error bar, "
+            "as one that is interpolated through noisy simulations is."
+        )
+    if not free.all():
+        advice.append(
+            f"The priors carry part of the error bar of {listed([*names[~free]])}. No mock "
+            "scatters that part, so there the intervals need not cover 68%."
+        )
+    columns = {"coverage68": inner, "coverage95": outer, "pulls": pulls.values.T}
+    numbers: dict[str, Any] = {"pull_rows": pulls.rows.tolist(), "full_fits": pulls.in_full}
+    numbers |= {k: dict(zip(subject.names, v.tolist(), strict=True)) for k, v in columns.items()}
+    table, panels = [], []
+    for index, (name, values) in enumerate(zip(subject.names, pulls.values.T, strict=True)):
+        row = {"parameter": name, "error bar": f"{np.median(pulls.errors[:, index]):.3g}"}
+        row["rms pull"] = f"{np.sqrt(np.mean(values**2)):.2f}"
+        row["in the 68% interval"] = f"{inner[index]:.0%}"
+        table.append(row | {"in the 95% interval": f"{outer[index]:.0%}"})
+        law, label = stats.norm(0, pulls.expected[index]), titled(name, subject.labels)
+        panels.append(partial(histogram, values, law, f"pull of {label}"))
+    caption = (
+        "A pull is a mock's best fit less that of the mocks' mean, over its own error bar. The "
+        "curve is what a right covariance gives in a linear model."
+    )
+    figures = [Plot("pulls", caption, panels)]
+    return Verdict("error_bars", finding, " ".join(advice), *outcome, numbers, figures, [table])
+
+
+def data_verdict(subject: Subject) -> Verdict:
+    """Place the data's χ² among the mocks'. Unless they are alike, the mocks vouch for nothing."""
+    assert subject.run is not None
+    best = subject.run.best_fit([subject.term])
+    data = Goodness(subject.analysis, best.vectors[0], best.jacobians[0], subject.held_out)
+    p_value = data.tests[0].p_value if data.tests else math.nan
+    numbers = {"data_chi2": data.least, "data_dof": subject.dof, "data_p_value": p_value}
+    if math.isnan(data.least):
+        return Verdict("error_bars", "", "", YES, True, numbers)
+    finding = (
+        f"The data have χ² = {data.least:.1f} for {subject.dof} degrees of freedom, with a "
+        f"p-value of {p_value:.2g}."
+    )
+    panel = partial(histogram, data.held_out, None, "χ² of the best fit", mark=data.least)
+    figures = [Plot("chi2", "The data's χ² among those of the mocks.", [panel], (7, 2.8))]
+    if p_value < FALSE_ALARMS / 10:
+        advice = "The data fit far worse than the mocks, which then cannot vouch for their errors."
+        return Verdict("error_bars", finding, advice, numbers=numbers, figures=figures)
+    return Verdict("error_bars", finding, "", YES, True, numbers, figures)
