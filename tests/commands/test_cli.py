@@ -56,7 +56,7 @@ def test_fit_prints_its_findings_and_never_overwrites_a_plot(folder, capsys):
         ("export run.yaml -o empty.yaml", "exists"),
         ("export run.yaml -o .", "is a folder"),
         ("export run.yaml -o run.yaml --force", "never changed"),
-        ("export run.yaml -o out.h5", "one SACC or lsstypes file"),
+        ("export run.yaml -o out.h5", "SACC, twopoint or lsstypes file"),
         ("check run.yaml -o out --truth f", "NAME=VALUE"),
         ("compare run.yaml -o out --n-mocks 2", "4 or more"),
         ("compare run.yaml -o out --n-mocks 99999", "more than the"),
