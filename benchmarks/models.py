@@ -21,7 +21,7 @@ from scipy.optimize import least_squares
 
 import cobaya_shrinkage
 from cobaya_shrinkage.models import eisenstein_hu
-from cobaya_shrinkage.models.cosmology import Cosmology, Distances
+from cobaya_shrinkage.models.cosmology import Distances
 
 NAME, Z = "cobaya_shrinkage.BossNgcZ1", 0.38
 TO_A_FIFTH = {"kmin": 0.02, "kmax": 0.2}
@@ -144,7 +144,7 @@ def on_the_data(folder, _):
     samples = samples[:: max(len(samples) // 5000, 1)]
     points = samples[list(like.predictor.parameters)].to_dict("records")
 
-    errors, template = [], like.predictor.source._spectrum.power
+    errors, template = [], like.predictor.source._cosmology.power
     for p in points[:: len(points) // 30]:
 
         def power(k, dm=p["dm"]):
@@ -153,7 +153,7 @@ def on_the_data(folder, _):
         along, across = p["qiso"] * p["qap"] ** (2 / 3), p["qiso"] / p["qap"] ** (1 / 3)
         weights, basis = like.predictor.expand(p)
         galaxies = like.predictor.galaxies
-        direct = galaxies.convolve(galaxies.multipoles(Cosmology(power, along, across), p["f"]))
+        direct = galaxies.convolve(galaxies.multipoles(power, along, across, p["f"]))
         errors.append(like.density(weights, basis) - like.density(weights, direct))
     rms, most = np.sqrt(np.mean(np.square(errors))), np.abs(errors).max()
     print(f"  ln L against direct calls at {len(errors)} points: rms {rms:.3f}, most {most:.3f}")

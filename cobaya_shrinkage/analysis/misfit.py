@@ -13,8 +13,8 @@ from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.forms.density import LinearPrior
 from cobaya_shrinkage.forms.family import Form
 from cobaya_shrinkage.models.galaxies import Parameter
+from cobaya_shrinkage.models.prediction import GalaxyPrediction, Tables
 from cobaya_shrinkage.models.protocol import Linearization, Params
-from cobaya_shrinkage.models.source import GalaxyPrediction, Tables
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.linalg import least_quadratic
 
@@ -109,7 +109,7 @@ def misfit(
     size = len(analysis.measurement.spectrum)
 
     def rows(point: Params) -> Array:
-        return np.dot(*predictor.combine(tables or predictor.source.tables(point), point))[:, :size]
+        return np.dot(*predictor.combine(tables or predictor.source(point), point))[:, :size]
 
     data, covariance = analysis.measurement.data[:size], analysis.covariance[:size, :size]
     term = Term("", data, covariance, _noise(analysis.estimate), rows, priors)

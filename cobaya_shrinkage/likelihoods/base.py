@@ -26,9 +26,9 @@ from cobaya_shrinkage.likelihoods import chains, repeats, supplied
 from cobaya_shrinkage.likelihoods.component import Component
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.models.amplitudes import WithAmplitudes, marginal_priors
+from cobaya_shrinkage.models.prediction import GalaxyPrediction
 from cobaya_shrinkage.models.protocol import Linearization, Model, Params, linearize
 from cobaya_shrinkage.models.protocol import TheoryError as TheoryError
-from cobaya_shrinkage.models.source import GalaxyPrediction
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.theories import internals, points
 from cobaya_shrinkage.theories.reporting import reported
@@ -245,7 +245,7 @@ class ShrinkageLikelihood(Component):
     def _bind_forms(self) -> None:
         form, priors = self.analysis.form(self.n_counted), list(self.priors.values())
         self.density = self.analysis.density(form, priors, self.analysis.method.normalize)
-        self.density.compress = self.predictor is not None and self.predictor.source.steady
+        self.density.compress = self.predictor is not None and self.predictor.steady
         asked = [name for name in self.output_params if name in self._amplitude_names()]
         if absent := [name for name in asked if name not in self.priors]:
             raise ValueError(f"`{absent[0]}` must be under `marginalize` to be derived.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,14 @@ from cobaya_shrinkage.measurement.options import MultipoleFiles
 from cobaya_shrinkage.models.bao import Bao
 from cobaya_shrinkage.models.box import in_a_box
 from cobaya_shrinkage.models.choices import ModelChoice
-from cobaya_shrinkage.models.galaxies import Sample
+from cobaya_shrinkage.models.galaxies import GalaxyModel, Sample
 from cobaya_shrinkage.models.noise import fitted_shot_noise
+from cobaya_shrinkage.models.prediction import GalaxyPrediction, Source
 from cobaya_shrinkage.models.protocol import Linearization, Model, Params
-from cobaya_shrinkage.models.source import GalaxyPrediction
+from cobaya_shrinkage.models.tabulated import TEMPLATES
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
-from cobaya_shrinkage.theories import internals, points, sources
+from cobaya_shrinkage.theories import boltzmann, internals, points, spectrum
 from cobaya_shrinkage.theories.reporting import reported
 
 _KAISER_BIAS = (
@@ -53,6 +55,7 @@ class Multipoles(ShrinkageLikelihood):
     """Galaxy power-spectrum multipoles from your own files, with a covariance from few mocks."""
 
     _files = MultipoleFiles
+    _loops: dict[str, Theory]
     # A preset's own.
     _fiducial_omegam: float | None = None
     _fiducial_cosmology: Mapping[str, float] | None = None
@@ -107,7 +110,7 @@ class Multipoles(ShrinkageLikelihood):
         return replace(measurement, notes=(*notes, *measurement.notes)), export
 
     def _make_model(self) -> Model:
-        choice = ModelChoice.of(self._options)
+        choice, self._loops = ModelChoice.of(self._options), {}
         window, z = self.measurement.window, self.measurement.z
         assert window is not None
         assert z is not None
@@ -120,10 +123,10 @@ class Multipoles(ShrinkageLikelihood):
 
         run = internals.model_being_built()
         theories = () if run is None else run.theory.values()
-        sources.check_theories(theories, choice.power_spectrum)
+        code = spectrum.supplier(theories, choice.power_spectrum)
         self._resolve(choice.defaults(self._fiducial_cosmology, self._fiducial_omegam))
         self._resolve({"bao": bool(self.measurement.bao)})
-        choice = ModelChoice.of(self._options)
+        self._choice = choice = ModelChoice.of(self._options)
         choice.check_redshift(z)
         sample = _sample(self._options, self.measurement, self._export)
         galaxies = galaxy_model(window, sample)
@@ -133,17 +136,32 @@ class Multipoles(ShrinkageLikelihood):
         if galaxies.linear:
             self._settle_noise(sample.shot_noise)
 
-        spectrum = mpi.from_root(choice.spectrum)(z, self._options["path"])
+        self._cosmology = fixed = mpi.from_root(choice.cosmology)(z, self._options["path"])
         if choice.spectrum_file:
-            hashes = {**self.measurement.hashes, "power_spectrum": spectrum.key}
+            hashes = {**self.measurement.hashes, "power_spectrum": fixed.key}
             self.measurement = replace(self.measurement, hashes=hashes)
-            self._say([f"That spectrum has σ8 = {spectrum.sigma8:.4f}, taken as at z = {z:g}."])
-        source = sources.choose(self, theories, choice, galaxies, z, self._suffix, spectrum)
-        if source.helpers:  # A resume by prefix hands these back with the helper's share.
-            self.input_params = self.output_params = unset_params
-        self._needs = dict(source.requirements)
-        self.predictor = GalaxyPrediction(galaxies, source, self._suffix, self._bao(choice, z))
+            self._say([f"That spectrum has σ8 = {fixed.sigma8:.4f}, taken as at z = {z:g}."])
+        self._needs, template = {}, TEMPLATES.get(str(choice.template), {})
+        self.predictor = GalaxyPrediction(galaxies, template, self._suffix, self._bao(z))
+        if choice.varies:
+            self.predictor.source = self._follow(code, theories, galaxies, z)
+        elif fixed is None:
+            spectrum.check_field(code, z, choice.matter_field)
+            self._needs |= spectrum.requirements(code, z, 8.0, choice.matter_field)
         return self.predictor
+
+    def _follow(self, code: Theory, theories: Any, galaxies: GalaxyModel, z: float) -> Source:
+        """Ask the run for the tables of its cosmology, and add a theory for them if none serves."""
+        name, choice, assumed = self.get_name(), self._choice, self._choice.distances(z)
+        assert assumed is not None
+        wish = boltzmann.TableRequest(galaxies, z, assumed, choice.matter_field, "f" + self._suffix)
+        if (theory := boltzmann.server(theories, wish)) is None:
+            theory = boltzmann.ExactTables(f"{name}.tables", wish, code)
+            self._loops[theory.get_name()] = theory
+            # A resume by prefix hands these back with the helper's share.
+            self.input_params = self.output_params = unset_params
+        theory.requests[name], self._needs[theory.get_name()] = wish, {}
+        return partial(theory.tables, name)
 
     def _settle_noise(self, noise: float) -> None:
         origin = "`noise_scale`" if self._options["noise_scale"] else "as stated"
@@ -152,26 +170,32 @@ class Multipoles(ShrinkageLikelihood):
             self._resolve({"noise_scale": noise})
         self._say([f"The noise terms' priors scale with a shot noise of {noise:.0f} ({origin})."])
 
-    def _bao(self, choice: ModelChoice, z: float) -> Bao | None:
+    def _bao(self, z: float) -> Bao | None:
         if not (entries := self.measurement.bao):
             return None
-        if choice.varies:
-            redshifts = [entry.z or z for entry in entries]
-            distances = sources.BaoDistances(self, redshifts)
-            self._needs |= distances.requirements
-            return Bao(entries, distances, redshifts)
+        if self._choice.varies:
+            bao = boltzmann.TheoryBao(entries, self, z)
+            self._needs |= bao.requirements
+            return bao
         self._say(["The BAO entries share qiso and qap: the template must be their fiducial's."])
         return Bao(entries)
 
     def _fiducial(self) -> Linearization | None:
+        """Tabulate the fixed cosmology. A varying one only borrows its directions from it."""
         if (predictor := self.predictor) is None:
             return super()._fiducial()
-        if predictor.source.cheap:
-            return predictor.fiducial()
-        return mpi.from_root(sources.around_fixed_cosmology)(predictor, self.measurement)
+        choice, z, galaxies = self._choice, self.measurement.z, predictor.galaxies
+        assert z is not None
+        if choice.varies:
+            bao = predictor.bao and Bao(self.measurement.bao)
+            predictor = GalaxyPrediction(galaxies, {}, self._suffix, bao)
+        cosmology = self._cosmology or spectrum.read_once(self, z, choice.matter_field)
+        predictor.source = mpi.from_root(choice.source)(galaxies, cosmology, z, self._suffix)
+        predictor.steady = choice.template is None
+        return predictor.fiducial()
 
     def _check_fit(self, around: Linearization) -> None:
-        if self.predictor is not None and self.predictor.source.cheap and self.model == "one_loop":
+        if self.model == "one_loop" and not self._choice.varies:
             return self.check_fit()
         return super()._check_fit(around)
 
@@ -195,12 +219,12 @@ class Multipoles(ShrinkageLikelihood):
                 raise ValueError(f"{problem} To run all the same, set `allow: [misfit]`.")
 
     def get_requirements(self) -> dict[str, Any]:
-        """Ask for what the source of the tables needs, or for the user's multipoles."""
+        """Ask for what the tables need, or for the user's multipoles."""
         return self._needs
 
     def get_helper_theories(self) -> dict[str, Theory]:
         """Give the tables of a varying cosmology a speed block of their own."""
-        return {} if self.predictor is None else dict(self.predictor.source.helpers)
+        return self._loops
 
     def get_can_support_params(self) -> list[str]:
         """Take all of the model's parameters, also those that a cosmology would give."""
@@ -227,7 +251,6 @@ class Multipoles(ShrinkageLikelihood):
                 for other in provider.model.likelihood.values():
                     self._refuse_twin(other)
                 follow_narrowed_priors(provider.model, self.params)
-                self.predictor.source.connect(provider)
         super().initialize_with_provider(provider)
 
     def _refuse_twin(self, other: Theory) -> None:

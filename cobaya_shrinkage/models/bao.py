@@ -1,6 +1,7 @@
 """Post-reconstruction BAO entries, which follow the multipoles and bypass the window."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -43,30 +44,16 @@ def fiducial_value(entry: BaoEntry, entries: Sequence[BaoEntry], z: float) -> fl
 
 
 class Bao:
-    """Adds a unit row to a basis for each entry, whose weight is the entry's value.
+    """Adds a unit row to a basis for each entry, whose weight is the entry's value."""
 
-    Parameters
-    ----------
-    entries : sequence of BaoEntry
-    distances : callable, optional
-        Gives D_H/r_d and D_M/r_d at the `redshifts`, for the current cosmology. Without it the
-        entries follow the tables' q∥ and q⊥, as in a template fit.
-    redshifts : sequence of float
-        One for each entry.
-    """
-
-    def __init__(
-        self,
-        entries: Sequence[BaoEntry],
-        distances: Callable[[], tuple[Array, Array]] | None = None,
-        redshifts: Sequence[float] = (),
-    ) -> None:
+    def __init__(self, entries: Sequence[BaoEntry]) -> None:
         self._columns = [entry.column for entry in entries]
         self._powers = np.array([POWERS[entry.name] for entry in entries], float).T
-        self._distances, self._fiducial = distances, np.ones(len(entries))
-        for place, z in enumerate(redshifts):
-            self._fiducial[place] = fiducial_value(entries[place], entries, z)
         self._basis: Array | None = None
+
+    def predict(self, values: Mapping[str, Any]) -> Array:
+        """Return the entries. As in a template fit, they follow the tables' q∥ and q⊥."""
+        return values["qpar"] ** self._powers[0] * values["qper"] ** self._powers[1]
 
     def extend(
         self, weights: Array, basis: Array, values: Mapping[str, float]
@@ -75,7 +62,6 @@ class Bao:
         if basis is not self._basis:
             units = np.equal.outer(self._columns, np.arange(basis.shape[1]))
             self._basis, self._extended = basis, np.concatenate([basis, units])
-        along, across = self._distances() if self._distances else (values["qpar"], values["qper"])
         added = np.zeros((len(weights), len(self._columns)))
-        added[0] = along ** self._powers[0] * across ** self._powers[1] / self._fiducial
+        added[0] = self.predict(values)
         return np.concatenate([weights, added], axis=1), self._extended

@@ -6,13 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from cobaya_shrinkage.models.cosmology import FIELDS, Distances
-from cobaya_shrinkage.models.fiducial import EXAMPLE, check_cosmology
+from cobaya_shrinkage.models.cosmology import FIELDS, Cosmology, Distances
 from cobaya_shrinkage.models.galaxies import TRACERS, GalaxyModel, Parameter
 from cobaya_shrinkage.models.kaiser import Kaiser, PhysicalKaiser
 from cobaya_shrinkage.models.one_loop import OneLoop, PhysicalOneLoop
-from cobaya_shrinkage.models.spectra import FixedSpectrum
-from cobaya_shrinkage.models.template import TEMPLATES
+from cobaya_shrinkage.models.prediction import Source
+from cobaya_shrinkage.models.tabulated import TEMPLATES, FixedTables, TemplateTables
 from cobaya_shrinkage.support import validation
 
 # The built-in galaxy models, by their names in `model` and in `prior_basis`.
@@ -23,6 +22,19 @@ GALAXY_MODELS: dict[str, dict[str, type[GalaxyModel]]] = {
 _SPECTRA = ("eisenstein_hu", "fiducial", "boltzmann")
 _FIDUCIALS = ("fiducial_omegam", "fiducial_dm", "fiducial_hubble")
 _LARGEST_Z = 20.0
+_EXAMPLE = "fiducial_cosmology: {H0: 67.36, ombh2: 0.02237, omch2: 0.12, ns: 0.9649, As: 2.083e-9}"
+# CAMB would fill these in with values of its own, which are no survey's.
+_NEEDED = ("H0", "ombh2", "omch2", "ns", "As")
+
+
+def _check_cosmology(given: Any) -> None:
+    if missing := [name for name in _NEEDED if not isinstance(given, Mapping) or name not in given]:
+        raise ValueError(
+            f"`fiducial_cosmology` lacks {', '.join(missing)}. It takes CAMB's parameters, as in "
+            f"`{_EXAMPLE}`."
+        )
+    for name in _NEEDED:
+        validation.number(f"fiducial_cosmology: {name}", given[name], positive=True)
 
 
 @dataclass(frozen=True)
@@ -73,7 +85,7 @@ class ModelChoice:
         if self.power_spectrum not in (None, "fiducial"):
             self._refuse(["fiducial_cosmology"], "Another `power_spectrum` is chosen")
         if self.fiducial_cosmology is not None:
-            check_cosmology(self.fiducial_cosmology)
+            _check_cosmology(self.fiducial_cosmology)
         if self.spectrum_file:
             self._refuse(_FIDUCIALS, "A spectrum from a file has no distances to distort it by")
         for name in (*_FIDUCIALS, "noise_scale"):
@@ -106,7 +118,7 @@ class ModelChoice:
             if not (self.fiducial_cosmology or cosmology):
                 raise ValueError(
                     "The spectrum must be that of the survey's fiducial cosmology, since distances "
-                    f"are measured against its sound horizon. State it: DESI's is `{EXAMPLE}`. Or "
+                    f"are measured against its sound horizon. State it: DESI's is `{_EXAMPLE}`. Or "
                     "give a file as `power_spectrum`, or `power_spectrum: eisenstein_hu`, which "
                     "lowers qiso by 2%."
                 )
@@ -139,13 +151,22 @@ class ModelChoice:
         lines = {name: line for name, line in own.items() if not (self.varies and name == "f")}
         return lines | dict(TEMPLATES.get(str(self.template), {}))
 
-    def spectrum(self, z: float, folder: str | None) -> FixedSpectrum | None:
-        """Return the linear spectrum, unless it is the theory's. A file lies in `folder`."""
+    def cosmology(self, z: float, folder: str | None) -> Cosmology | None:
+        """Return the cosmology to tabulate, unless it is the theory's. A file lies in `folder`."""
         if self.spectrum_file:
-            return FixedSpectrum.read(self.spectrum_file, folder)
+            return Cosmology.read(self.spectrum_file, folder)
         if self.fiducial_cosmology:
-            return FixedSpectrum.camb(self.fiducial_cosmology, z)
-        return None if self.power_spectrum == "boltzmann" else FixedSpectrum.eisenstein_hu(z)
+            return Cosmology.camb(self.fiducial_cosmology, z)
+        if self.template and self.power_spectrum == "boltzmann":
+            return None
+        return Cosmology.eisenstein_hu(z)
+
+    def source(self, galaxies: GalaxyModel, cosmology: Cosmology, z: float, suffix: str) -> Source:
+        """Tabulate that cosmology. Where the run's own varies, it serves only for derivatives."""
+        fiducial = None if self.varies else self.distances(z)
+        if self.template is None:
+            return FixedTables(galaxies, cosmology, fiducial, suffix, local=self.varies)
+        return TemplateTables(galaxies, cosmology, fiducial, suffix, "dm" in self.sampled)
 
     def distances(self, z: float) -> Distances | None:
         """Return the distances that the measurement assumed, where they are given or needed."""

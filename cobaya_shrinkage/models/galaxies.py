@@ -11,7 +11,6 @@ from numpy.polynomial import legendre
 
 from cobaya_shrinkage.measurement.measurement import Window
 from cobaya_shrinkage.models import installed
-from cobaya_shrinkage.models.cosmology import Cosmology
 from cobaya_shrinkage.models.series import Span
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
@@ -67,6 +66,12 @@ class Sample:
     ells: Sequence[int]
     shot_noise: float
     tracer: str | None = None
+
+
+def true_coordinates(k: Array, mu: Array, qpar: float, qper: float) -> tuple[Array, Array]:
+    """Undo the Alcock–Paczynski distortion: return the true k, of shape (μ, k), and the true μ."""
+    stretch = np.hypot(mu / qpar, np.sqrt(1 - mu**2) / qper)
+    return np.outer(stretch, k), mu / (qpar * stretch)
 
 
 class GalaxyModel(ABC):
@@ -141,11 +146,12 @@ class GalaxyModel(ABC):
     def weights(self, *values: float) -> Array:
         """Return the tables' weights in the vector and in each template: (1 + q, terms)."""
 
-    def multipoles(self, cosmology: Cosmology, *slow: float) -> Array:
+    def multipoles(
+        self, power: Callable[[Array], Array], qpar: float, qper: float, *slow: float
+    ) -> Array:
         """Return the tables as they are observed but for the window: (terms, ℓ, k)."""
-        k, mu = cosmology.true_coordinates(self.k, self.mu)
-        spectra = self.spectra(cosmology.power, k, mu, *slow)
-        return self.projection @ spectra / cosmology.volume_ratio
+        spectra = self.spectra(power, *true_coordinates(self.k, self.mu, qpar, qper), *slow)
+        return self.projection @ spectra / (qpar * qper**2)
 
     def convolve(self, multipoles: Array) -> Array:
         """Return (terms, d) from multipoles of shape (terms, ℓ, k)."""

@@ -17,7 +17,7 @@ from cobaya.theory import Theory
 
 # The functions of Cobaya whose calls we look into, with the variables that we read there.
 _CALLS = {
-    "run": ("cobaya.run", "run", {"out", "allow_changes"}),
+    "run": ("cobaya.run", "run", {"out", "allow_changes", "updated_info"}),
     "post": ("cobaya.post", "post", {"info_in", "in_collections", "output_in", "output_out"}),
     "model": ("cobaya.model", "Model.__init__", {"self"}),
     "defaults": ("cobaya.input", "update_info", {"name", "input_info"}),
@@ -93,6 +93,12 @@ def allows_changes() -> bool:
     return bool(_variables("run").get("allow_changes"))
 
 
+def mcmc_options() -> dict[str, Any]:
+    """Return the options with which Cobaya is about to start a new MCMC, if it is."""
+    samplers = _variables("run").get("updated_info", {}).get("sampler", {})
+    return {} if is_resuming() else samplers.get("mcmc", {})
+
+
 def _prefix(output: Any) -> str | None:
     return _private(output, "file_updated").removesuffix(".updated.yaml") if output else None
 
@@ -162,6 +168,12 @@ def upstream(model: Model, component: Theory) -> list[Theory]:
     """Return the theories that `component` needs, in the order in which they run."""
     needed = _private(model, "_dependencies")[component]
     return [theory for theory in _private(model, "_component_order") if theory in needed]
+
+
+def parameters_above(model: Model, component: Theory) -> list[str]:
+    """Return the input parameters that `component` requires, or that reach it through others."""
+    place = [*_private(model, "_component_order")].index(component)
+    return _private(model, "_params_of_dependencies")[place]
 
 
 def run_theories(

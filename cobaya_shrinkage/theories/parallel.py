@@ -1,5 +1,6 @@
 """Independent tasks over cores or MPI ranks, with the same bits however many there are."""
 
+import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -50,3 +51,25 @@ def spread(
     own = mpi.sync_errors(on_cores)(function, tasks[mpi.rank() :: size], label, jobs)
     shares = mpi.allgather(own)
     return [shares[index % size][index // size] for index in range(len(tasks))]
+
+
+def led_by_root(
+    work: Callable[[Any], T], function: Callable[[Any], Any], label: str, jobs: int | None
+) -> T:
+    """Run `work` on the first MPI rank alone, and give its result to all.
+
+    `work` gets a map from tasks to `function` of each, in which all ranks or cores take part.
+    """
+
+    def lead() -> T:
+        try:
+            return work(lambda tasks: spread(function, mpi.share(tasks), label, jobs))
+        finally:
+            mpi.share(None)
+
+    while not mpi.is_main_process() and (tasks := mpi.share()) is not None:
+        try:
+            spread(function, tasks, label, jobs)
+        except Exception:  # The first rank has heard of it too, and ends the run.
+            logging.getLogger(__name__).exception("%s: one has failed.", label)
+    return mpi.from_root(lead)()

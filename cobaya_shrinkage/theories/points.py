@@ -46,3 +46,8 @@ def sampled_parameters(model: Model) -> dict[str, Sampled]:
         gaussian = pdf.dist.name == "norm"
         described[name] = Sampled(start, low, high, median, width, gaussian, step, pdf.logpdf)
     return described
+
+
+def start(model: Model) -> dict[str, float]:
+    """Return the centre of each sampled parameter's `ref`."""
+    return {name: line.start for name, line in sampled_parameters(model).items()}

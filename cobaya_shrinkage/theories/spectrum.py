@@ -8,8 +8,16 @@ import numpy as np
 from cobaya.theory import Provider, Theory
 from numpy.polynomial import polynomial
 
-from cobaya_shrinkage.models.cosmology import FIELDS, SIGMA8_K, Cosmology, Distances, sigma8_squared
+from cobaya_shrinkage.models.cosmology import (
+    FIELDS,
+    SIGMA8_K,
+    SIGMA8_WEIGHTS,
+    TEMPLATE_K,
+    Cosmology,
+    Distances,
+)
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories import internals, points
 
 # Cobaya pools the redshifts of all components, and CAMB fails on two that nearly agree. So ours
 # lie on one lattice in ln(1 + z), which all samples share and no round number comes near.
@@ -22,9 +30,22 @@ def product(theory: Theory) -> str | None:
     return next((name for name in ("Pk_grid", "Pk_interpolator") if name in offered), None)
 
 
-def supplier(theories: Iterable[Theory]) -> Theory | None:
-    """Return the first theory that gives the matter spectrum."""
-    return next((theory for theory in theories if product(theory)), None)
+def supplier(theories: Iterable[Theory], power_spectrum: str | None) -> Theory | None:
+    """Return the Boltzmann code. Refuse one that is wanted but missing, or left out by accident."""
+    code = next((theory for theory in theories if product(theory)), None)
+    if power_spectrum == "boltzmann" and code is None:
+        raise ValueError(
+            "`power_spectrum: boltzmann` needs a Boltzmann code in the `theory:` block, such as "
+            "`camb` or `cobaya_shrinkage.Emulator`. Add one, or fix the cosmology with "
+            "`power_spectrum: eisenstein_hu`."
+        )
+    if power_spectrum is None and code is not None:
+        raise ValueError(
+            "This run has a Boltzmann code, so `power_spectrum` must be chosen: `boltzmann` to "
+            "constrain the run's cosmology, or `fiducial` or `eisenstein_hu` to fit at a fixed "
+            "one, which constrains none."
+        )
+    return code
 
 
 def _redshifts(z: float) -> Array:
@@ -87,19 +108,16 @@ def _grid(provider: Provider, z: float, field: str) -> tuple[Array, Array, Array
     return np.asarray(k), np.asarray(redshifts)[rows], np.asarray(power)[rows]
 
 
-def read(
-    provider: Provider, z: float, fiducial: Distances, field: str
-) -> tuple[Cosmology, float, float]:
-    """Return the cosmology, f = d ln σ8 / d ln a and σ8 at `z`. They are NaN if the code failed."""
+def read(provider: Provider, z: float, field: str) -> tuple[Cosmology, float] | None:
+    """Return the cosmology and f = d ln σ8 / d ln a at `z`; None if the code has failed."""
     from scipy.interpolate import CubicSpline
 
     today, hubble = provider.get_Hubble([0.0, z])
     h = today / 100
     transverse = (1 + z) * np.asarray(provider.get_angular_diameter_distance(z)).item() * h
     k, redshifts, grid = _grid(provider, z, field)
-    ratios = fiducial.hubble * h / hubble, transverse / fiducial.transverse
-    if not (np.all(grid > 0) and np.isfinite([grid.sum(), *ratios]).all()):
-        return Cosmology(np.ones_like, math.nan, math.nan), math.nan, math.nan
+    if not (np.all(grid > 0) and np.isfinite([grid.sum(), hubble, transverse]).all()):
+        return None
     # ln P and its slope in ln a, at `z`.
     log_a = np.log((1 + z) / (1 + redshifts))
     series = polynomial.polyfit(log_a, np.log(grid * h**3), len(log_a) - 1)[:2]
@@ -114,10 +132,27 @@ def read(
         return np.exp(spline(inside)[0] + beyond * np.where(beyond < 0, below, above))
 
     tabulated = power(SIGMA8_K)
-    variance = sigma8_squared(tabulated)
+    variance = float(SIGMA8_WEIGHTS @ tabulated)
     slope = spline(np.clip(np.log(SIGMA8_K), log_k[0], log_k[-1]))[1]
-    return (
-        Cosmology(power, *ratios),
-        sigma8_squared(tabulated * slope) / variance / 2,
-        variance**0.5,
-    )
+    cosmology = Cosmology(power, variance**0.5, Distances(transverse, hubble / h))
+    return cosmology, float(SIGMA8_WEIGHTS @ (tabulated * slope)) / variance / 2
+
+
+def read_once(like: Theory, z: float, field: str) -> Cosmology:
+    """Run the theory of the likelihood `like`, whose template its fixed cosmology is."""
+    model = like.provider.model
+    above = internals.upstream(model, like)
+    if free := sorted({name for code in above for name in points.reaching(model, code)}):
+        raise ValueError(
+            f"A template holds its cosmology fixed, but this run samples {', '.join(free)}. "
+            "Give each a value, or unset `template` to fit the cosmology itself."
+        )
+    internals.ready_theories(model, like)
+    failed = internals.run_theories(model, like, points.start(model)) is None
+    if failed or (found := read(like.provider, z, field)) is None:
+        raise ValueError(
+            "The theory fails at the template's cosmology. `stop_at_error: true` in its block "
+            "shows why."
+        )
+    power, distances = found[0].power(TEMPLATE_K), found[0].distances
+    return Cosmology.tabulated(TEMPLATE_K, power, "The theory's spectrum", distances)

@@ -180,13 +180,11 @@ def test_other_processes_get_the_feeding_theory_and_the_python_path(tmp_path):
 
 
 def test_an_input_that_the_emulator_misses_fails_its_test(monkeypatch):
-    from cobaya_shrinkage.theories.emulator.code_block import CodeBlock
-
     params = FIXED | {"logA": LOG_A, "H0": {"prior": {"min": 67, "max": 69}}}
     emulated, _ = both(params, {"requires": ["As"]}, FED)
     emulated["theory"][EMULATOR]["max_steps"] = 30
     get_model(emulated)
-    monkeypatch.setattr(CodeBlock, "inputs", lambda self, model, emulator: emulator.input_params)
+    monkeypatch.setattr("cobaya_shrinkage.theories.internals.parameters_above", lambda *_: [])
     with pytest.raises(LoggedError, match="not passed its test"):
         get_model(emulated)
 

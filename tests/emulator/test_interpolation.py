@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from cobaya_shrinkage.theories.emulator import kriging, storage
+from cobaya_shrinkage.models.prediction import GROWTH, Tables
+from cobaya_shrinkage.theories.emulator import keeping, kriging
 from cobaya_shrinkage.theories.emulator.kriging import Kriging, most_informative
-from cobaya_shrinkage.theories.emulator.region import Region, edges
 from cobaya_shrinkage.theories.emulator.sampling import explore
-from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Problem, Surrogate
+from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Region, Surrogate, edges
 
 
 def curved(x):
@@ -60,23 +60,27 @@ def exact(inputs):
     f, sigma8, along, across = 0.7 + shift / 9, amplitude**0.5, np.exp(shift), np.exp(-shift / 3)
     tables = np.outer([1, sigma8**2, sigma8**4], [1.0, 2.0]) / (along * across**2)
     numbers = {"negative": np.array([shift - 5]), "distance": np.array([0, amplitude])}
-    return Prediction({"a": tables}, {"a": (f, sigma8, along, across)}, numbers)
+    growth = dict(zip(GROWTH, (f, sigma8, along, across), strict=True))
+    return Prediction({"a": Tables(tables, growth)}, numbers)
+
+
+def fitted(function, cloud, count, logarithmic, rows):
+    steps = {tuple(point): function(point) for point in cloud[:count]}
+    region, samples = Region.around(cloud, logarithmic), {"a": (np.arange(3.0), np.eye(2))}
+    return Surrogate.fit(region, rows, samples, steps, {"": "key"})
 
 
 @pytest.fixture(scope="module")
 def surrogate():
     cloud = np.random.default_rng(0).normal([1, 0], [0.1, 0.2], (300, 2))
-    positive, none = np.array([True, False]), np.empty((0, 3))
-    problem = Problem(positive, none, {"a": np.arange(3.0)}, {"a": np.ones(2)}, {"": "key"})
-    region = Region.around(cloud, problem.logarithmic)
-    return Surrogate.fit(problem, region, cloud[:8], [exact(point) for point in cloud[:8]])
+    return fitted(exact, cloud, 8, np.array([True, False]), np.empty((0, 3)))
 
 
 @pytest.mark.parametrize("point", [[1.1, 0.1], [4.0, -2.0]])
 def test_known_powers_are_exact_even_outside_the_region(surrogate, point):
     found, true = surrogate(np.array(point)), exact(point)
-    np.testing.assert_allclose(found.tables["a"], true.tables["a"], rtol=1e-4)
-    np.testing.assert_allclose(found.growth["a"], true.growth["a"], rtol=1e-4)
+    np.testing.assert_allclose(found.tables["a"].basis, true.tables["a"].basis, rtol=1e-4)
+    assert found.tables["a"].values == pytest.approx(true.tables["a"].values, rel=1e-4)
     for name, values in true.numbers.items():
         np.testing.assert_allclose(found.numbers[name], values, rtol=1e-4)
 
@@ -86,10 +90,9 @@ def test_the_edge_of_early_dark_energy_is_followed():
         return exact([1 - 0.03 / (0.1 - inputs.sum()), 0.0])
 
     def error(rows):
-        problem = Problem(np.zeros(2, bool), rows, {"a": np.arange(3.0)}, {"a": np.ones(2)}, {})
-        region = Region.around(cloud, problem.logarithmic)
-        fit = Surrogate.fit(problem, region, cloud[:30], [steep(point) for point in cloud[:30]])
-        return max(abs(fit(p).growth["a"][1] - steep(p).growth["a"][1]) for p in cloud)
+        fit = fitted(steep, cloud, 30, np.zeros(2, bool), rows)
+        found, true = ([f(p).tables["a"].values["sigma8"] for p in cloud] for f in (fit, steep))
+        return np.abs(np.subtract(found, true)).max()
 
     total, wa = np.random.default_rng(0).uniform([-3, -2], [0, 2], (100, 2)).T
     cloud = np.c_[total - wa, wa]
@@ -100,21 +103,23 @@ def test_the_edge_of_early_dark_energy_is_followed():
 
 def test_the_penalty_starts_at_the_boundary_and_only_grows(surrogate):
     line = np.c_[np.ones(200), np.linspace(0, 50, 200) ** 2 / 50]
-    penalties = np.array([surrogate(point).penalty for point in line])
+    penalties = np.array([surrogate(point).tables["a"].penalty for point in line])
     outside = surrogate.region.reach(line) > 1
     assert not penalties[~outside].any()
     assert 0 < penalties[outside][0] < 0.5
     assert (np.diff(penalties[outside]) > 0).all()
     negative = surrogate(np.array([-0.1, 0.0]))
-    assert np.isfinite(negative.tables["a"]).all()
-    assert 1e4 < negative.penalty < np.inf
+    assert np.isfinite(negative.tables["a"].basis).all()
+    assert 1e4 < negative.tables["a"].penalty < np.inf
 
 
 def test_a_stored_emulator_gives_the_same_bits_and_a_pickle_is_not_opened(surrogate, tmp_path):
     path, point = tmp_path / "emulator.npz", np.array([0.93, 0.17])
-    storage.write(path, surrogate.arrays())
-    again = Surrogate.from_arrays(storage.read(path))
-    np.testing.assert_array_equal(again(point).tables["a"], surrogate(point).tables["a"])
-    storage.write(path, surrogate.arrays() | {"about": np.array([{}], dtype=object)})
+    keeping.write(path, surrogate.arrays())
+    again = Surrogate.from_arrays(keeping.read(path))
+    np.testing.assert_array_equal(
+        again(point).tables["a"].basis, surrogate(point).tables["a"].basis
+    )
+    keeping.write(path, surrogate.arrays() | {"about": np.array([{}], dtype=object)})
     with pytest.raises(ValueError, match="damaged"):
-        storage.read(path)
+        keeping.read(path)

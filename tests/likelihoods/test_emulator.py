@@ -3,6 +3,7 @@
 import copy
 import logging
 import pickle
+import re
 import shutil
 
 import cloudpickle
@@ -16,6 +17,7 @@ from cobaya.model import get_model
 from cobaya.run import run
 from cobaya.yaml import yaml_dump
 from runs import PLANCK, ROOT, command, info_of, moments
+from scipy.linalg import eigvalsh
 
 import cobaya_shrinkage
 from cobaya_shrinkage.models.one_loop import OneLoop
@@ -147,6 +149,32 @@ def test_points_outside_the_region_bring_one_warning(info, cold, caplog):
         assert caplog.text.count("outside the region") == warnings
 
 
+@pytest.mark.parametrize("own", [False, True])
+def test_a_new_chain_starts_from_the_trainings_covariance_or_the_users(own, info, chain):
+    given = {"covmat": np.eye(4).tolist(), "covmat_params": [*TRUTH]} if own else {}
+    mcmc = run(info | {"sampler": {"mcmc": SAMPLER["mcmc"] | given}}, test=True)[1]
+    expected = np.eye(4) if own else chain[2].cov()
+    ratios = eigvalsh(mcmc.proposer.get_covariance(), expected)
+    assert np.abs(np.log(ratios)).max() < (1e-9 if own else np.log(2.5))
+
+
+def test_a_derived_parameter_is_held_in_the_tails_too(info, cold, monkeypatch):
+    """It turns off a smooth course 2.5σ from the peak, which leaves the rms error small."""
+
+    def bent(self, H0, *args, **kwargs):
+        start(self, H0, *args, **kwargs)
+        self.rdrag *= 1 + 0.002 * np.logaddexp(0, (H0 - 80.3) / 0.3)
+
+    start = toy.Universe.__init__
+    monkeypatch.setattr(toy.Universe, "__init__", bent)
+    given = only_h0(info, rdrag=None)
+    found, true = (
+        [model.loglikes([h0, 2.2], as_dict=True)[1]["rdrag"] for h0 in np.r_[77.2:80.7:15j]]
+        for model in map(get_model, (given, exact(given)))
+    )
+    np.testing.assert_allclose(found, true, rtol=1e-3)
+
+
 def test_other_mocks_and_another_form_cost_only_a_spot_check(info, chain):
     options = {"n_mocks": 200, "estimator": "qis", "likelihood_form": "gaussian"}
     emulator = get_model(changed(info, options)).theory[EMULATOR]
@@ -209,8 +237,9 @@ def test_post_with_the_emulator_or_the_code_itself(back_to_the_code, info, chain
         assert np.std(np.log(weights)) < 1e-3  # The chain's file rounds its parameters.
 
 
-def test_fit_finds_the_exact_codes_best_fit_from_outside_the_region(info):
-    far = changed(only_h0(info), H0=PARAMS["H0"] | {"ref": 60})
+@pytest.mark.parametrize("ref", [60, 52])
+def test_fit_finds_the_exact_codes_best_fit_from_outside_the_region(ref, info):
+    far = changed(only_h0(info), H0=PARAMS["H0"] | {"ref": ref})
     found, true = (cobaya_shrinkage.fit(each, jobs=1) for each in (far, exact(far)))
     for name in ("H0", "b"):
         assert found.values[name] == pytest.approx(true.values[name], abs=0.1 * true.errors[name])
@@ -286,8 +315,11 @@ def test_mpi_ranks_share_the_steps_and_get_one_emulator(info, cold, tmp_path):
 
 def test_a_code_that_fails_inside_the_posterior_is_a_stop(info, cold, monkeypatch):
     monkeypatch.setattr(toy.Toy, "fails_above", 77.9)
-    with pytest.raises(LoggedError, match=r"fails at H0 = 7\d.*where the posterior has weight"):
+    with pytest.raises(
+        LoggedError, match=r"fails at H0 = .*where the posterior has weight"
+    ) as stop:
         get_model(only_h0(info))
+    assert 77.9 <= float(re.findall(r"H0 = ([\d.]+)", str(stop.value))[0]) < 81  # It is 78.9 ± 0.6.
     monkeypatch.setattr(toy.Toy, "fails_above", 0)
     with pytest.raises(LoggedError, match="fails around H0"):
         get_model(only_h0(info, ns=0.9))

@@ -12,7 +12,7 @@ from scipy import special
 from velocileptors.LPT.lpt_rsd_fftw import LPT_RSD
 
 from cobaya_shrinkage import fit
-from cobaya_shrinkage.models import eisenstein_hu, installed, spectra
+from cobaya_shrinkage.models import cosmology, eisenstein_hu, installed
 from cobaya_shrinkage.models.box import box_window
 
 # The one-loop model is tabulated at these k, so no interpolation enters the comparisons.
@@ -142,9 +142,9 @@ def test_an_edited_camb_is_not_served_from_the_cache(tmp_path, monkeypatch):
 
     def sigma8(source, amplitude):
         (tmp_path / "results.py").write_text(source)
-        solved = {"power": amplitude / spectra.TEMPLATE_K, "distances": np.ones(2)}
-        monkeypatch.setattr(spectra, "solve_with_camb", lambda *_: solved)
-        return spectra.FixedSpectrum.camb(PLANCK, 0.5).sigma8
+        solved = {"power": amplitude / cosmology.TEMPLATE_K, "distances": np.ones(2)}
+        monkeypatch.setattr(cosmology, "_solve_with_camb", lambda *_: solved)
+        return cosmology.Cosmology.camb(PLANCK, 0.5).sigma8
 
     first = sigma8("scale = 1", 1)
     assert sigma8("scale = 1", 9) == first

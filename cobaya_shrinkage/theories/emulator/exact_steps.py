@@ -1,101 +1,142 @@
 """The emulator's exact steps: the run's own model, with the Boltzmann code in its place."""
 
-import logging
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+import math
+from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from cobaya import mpi
+from cobaya.input import update_info
+from cobaya.likelihood import Likelihood
 from cobaya.model import Model
 
 from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
-from cobaya_shrinkage.theories import boltzmann, parallel
-from cobaya_shrinkage.theories.emulator import storage
-from cobaya_shrinkage.theories.emulator.code_block import CodeBlock
+from cobaya_shrinkage.theories import boltzmann, internals, points
+from cobaya_shrinkage.theories.emulator.stand_in import Needs, StandIn
 from cobaya_shrinkage.theories.emulator.surrogate import Prediction
 
-T = TypeVar("T")
 Step = dict[str, Array]
-Compute = Callable[[Sequence[Params]], list[Step | None]]
 
 # These options move no result.
 _IDLE = ("stop_at_error", "speed", "version", "input_params", "output_params")
 
 
-@dataclass(frozen=True, eq=False)
+class _RestOfRun(Likelihood):
+    """Takes the other components' parameters and makes their requests, but computes nothing."""
+
+    def logp(self, **_: Any) -> float:
+        return 0.0
+
+
+def _run_without(emulator: StandIn, asked: Needs, given: list[str]) -> dict[str, Any]:
+    """Return the run's input with the code in the emulator's place, and no costly likelihood.
+
+    Cobaya then decides afresh what reaches the code, so an input that the emulator misses still
+    moves its exact steps. `asked` are the run's requests of the code, and `given` its parameters.
+    """
+    model = emulator.provider.model
+    growth_rates = boltzmann.TableTheory.get_can_support_params(emulator)
+    block: dict[str, Any] = emulator.block | {"stop_at_error": emulator.code_stops}
+    if block.get("input_params"):
+        block["input_params"] = [name for name in block["input_params"] if name not in growth_rates]
+    theory, ours = {emulator.code: block}, [emulator, *internals.upstream(model, emulator)]
+    blocks, names = model.info()["theory"], {part: name for name, part in model.theory.items()}
+    for feeder in ours[1:]:
+        block = blocks.get(names.get(feeder), {})
+        if feeder not in names or block.get("external") is feeder:
+            raise ValueError(
+                f"{emulator.code} needs a result of `{feeder}`, which the emulator cannot start a "
+                f"second time. Give that as the class of a theory, or write `{emulator.code}:` in "
+                "the emulator's place."
+            )
+        if block:  # A helper has none, and comes with its host.
+            block["params"] = getattr(feeder, "params", {})
+            theory[names[feeder]] = block | {"stop_at_error": feeder.stop_at_error}
+
+    constants = model.parameterization.constant_params()
+    # Nothing is drawn from this prior: it only marks the parameters that a step is given.
+    params = {name: constants.get(name, {"prior": {"min": 0, "max": 1}}) for name in given}
+    params |= {name: {"derived": True} for part in ours for name in part.output_params}
+    taken = {name for part in ours for name in part.input_params}.difference(
+        growth_rates, *(part.input_params for part in model.components if part not in ours)
+    )
+    rest = {"external": _RestOfRun, "requires": asked}
+    rest["input_params"] = [name for name in given if name not in taken]
+    info = update_info({"theory": theory, "likelihood": {"rest": rest}})
+    return info | {"params": params, "packages_path": emulator.packages_path}
+
+
+def _ordered(value: Any, skipped: tuple[str, ...] = ()) -> Any:
+    """Return options in a form whose text does not depend on the order that they were given in."""
+    if isinstance(value, Mapping):
+        return sorted((str(k), _ordered(item)) for k, item in value.items() if k not in skipped)
+    return value
+
+
 class ExactCode:
-    """Everything that the emulator stands in for. It can be sent to other processes.
+    """Everything that an emulator stands in for, in its run. It can be sent to other processes.
 
     Attributes
     ----------
-    block : CodeBlock
-    version : str
-        The code's.
-    info : mapping
-        From `block.run_without_emulator`.
+    start : dict
+        All the run's input parameters, at the centre of `ref`.
     fixed, varying
-        The values of the emulator's inputs that are fixed, and the names of the others.
-    requests : mapping
-        The galaxy samples, by their likelihoods' names.
-    derived, redshifts
-        The derived parameters, and the redshifts of each function of z.
+        The values of those that reach the code and are fixed, and the names of the others.
+    labels : dict
+        Each output's name within a step, which holds all that it stands on.
+    keys : dict
+        What an emulator must have been trained for, in terms that any machine shares.
+    folder : Path
+        The place of the steps, named by how the code is called and then by its outputs.
     """
 
-    block: CodeBlock
-    version: str
-    info: Mapping[str, Any]
-    fixed: Mapping[str, Any]
-    varying: Sequence[str]
-    requests: Mapping[str, boltzmann.TableRequest]
-    derived: Sequence[str]
-    redshifts: Mapping[str, Array]
+    def __init__(self, emulator: StandIn) -> None:
+        model, self.requests = emulator.provider.model, emulator.requests
+        parameters = model.parameterization
+        self.start = dict(parameters.to_input(points.start(model)))
+        # `post` holds the chain's derived parameters as NaN until it reads a row.
+        constants = parameters.constant_params().items()
+        unknown = {name for name, x in constants if isinstance(x, float) and math.isnan(x)}
+        inputs = sorted({*emulator.input_params, *internals.parameters_above(model, emulator)})
+        if stale := unknown.intersection(inputs):
+            raise ValueError(
+                f"{emulator.code} needs `{min(stale)}`, which `post` reads from the chain only "
+                "after the emulator's test. List it under `params` in both `remove` and `add`."
+            )
+        moved = parameters.sampled_input_dependence()
+        moving = set(moved).union(*moved.values())
+        self.fixed = {name: self.start[name] for name in inputs if name not in moving}
+        self.varying = [name for name in inputs if name in moving]
 
-    @cached_property
-    def labels(self) -> dict[str, str]:
-        """Return each output's name within a step, which holds all that it stands on."""
-        labels = {name: cache.digest(name) for name in self.derived}
-        labels |= {name: cache.digest(name, z.tolist()) for name, z in self.redshifts.items()}
-        for name, wish in self.requests.items():
-            given = wish.f if wish.f in {*self.fixed, *self.varying} else None
-            labels[name] = cache.digest(wish.galaxies.digest(), wish.identity, given)
-        return labels
+        derived = sorted(emulator.derived - set(emulator.input_params))
+        self._numbers: dict[str, Any] = dict.fromkeys(derived)
+        self._numbers |= {name: {"z": z} for name, z in sorted(emulator.redshifts.items())}
+        given = [name for name in model.input_params if name not in unknown]
+        self._info = _run_without(emulator, [*emulator.for_tables(), *self._numbers.items()], given)
+        self._name_outputs(emulator)
 
-    @cached_property
-    def keys(self) -> dict[str, str]:
-        """Return what an emulator must have been trained for, in terms that any machine shares."""
-        code, options = self.block.name, self.block.settings
-        settings = {k: v for k, v in options.items() if k not in ("stop_at_error", "path") and v}
-        keys = {"": cache.digest(code, _ordered(settings), _ordered(self.fixed), [*self.varying])}
-        keys |= {name: self.labels[name] for name in [*self.derived, *self.redshifts]}
+    def _name_outputs(self, emulator: StandIn) -> None:
+        self.labels = {
+            name: cache.digest(name, at["z"].tolist()) if at else cache.digest(name)
+            for name, at in self._numbers.items()
+        }
+        settings = {name: value for name, value in emulator.settings.items() if value}
+        options = _ordered(settings, ("stop_at_error", "path"))
+        whole = cache.digest(emulator.code, options, _ordered(self.fixed), self.varying)
+        self.keys = {"": whole} | self.labels
         for name, wish in self.requests.items():
-            galaxies = wish.galaxies
+            galaxies, f = wish.galaxies, wish.f if wish.f in {*self.fixed, *self.varying} else None
+            self.labels[name] = cache.digest(galaxies.digest(), wish.identity, f)
             sums = [np.abs(galaxies.window).sum(), wish.z, *vars(wish.fiducial).values()]
             shape = len(galaxies.window), galaxies.orders.tolist(), wish.field
-            keys[name] = cache.digest([f"{value:.6g}" for value in sums], shape)
-        return keys
-
-    @cached_property
-    def folder(self) -> Path:
-        """The place of the steps, named by how the code is called and then by its outputs."""
-        blocks = {
-            name: {key: value for key, value in block.items() if key not in _IDLE}
-            for name, block in self.info["theory"].items()
-        }
-        call = cache.digest(self.keys[""], self.version, _ordered(blocks))
+            self.keys[name] = cache.digest([f"{value:.6g}" for value in sums], shape)
+        blocks = {name: _ordered(block, _IDLE) for name, block in self._info["theory"].items()}
+        call = cache.digest(whole, emulator.code_version, _ordered(blocks))
         outputs = cache.digest(sorted(self.labels.values()))
-        return cache.folder() / "emulator" / f"{call[:24]}-{outputs[:24]}"
-
-    @property
-    def trained(self) -> Path:
-        """The place of the latest emulator with these outputs."""
-        return self.folder / f"trained-{cache.digest(self.keys)[:24]}.npz"
+        self.folder = cache.folder() / "emulator" / f"{call[:24]}-{outputs[:24]}"
 
     def describe(self, inputs: Array) -> str:
         """Return the `varying` inputs with their names."""
@@ -108,7 +149,7 @@ class ExactCode:
     @cached_property
     def model(self) -> Model:
         """The model in which the code runs."""
-        info = self.info
+        info = self._info
         # A code may use up the options of a request.
         likelihood = deepcopy(info["likelihood"])
         return Model(info["params"], likelihood, None, info["theory"], info["packages_path"])
@@ -120,61 +161,21 @@ class ExactCode:
         if not np.isfinite(model.loglike(point)[0]):
             return None
         own = {name: values[name] for name in self.varying}
-        if (solved := boltzmann.solve(provider, self.requests, {**self.fixed, **own})) is None:
+        if (solved := boltzmann.solve(provider, self.requests, self.fixed | own)) is None:
             return None
         step = {"inputs": np.array([*own.values()], float)}
-        for name in self.derived:
-            step[self.labels[name]] = np.array([provider.get_param(name)], float)
-        for name, z in self.redshifts.items():
-            step[self.labels[name]] = np.asarray(getattr(provider, f"get_{name}")(z), float)
+        for name, at in self._numbers.items():
+            value = getattr(provider, f"get_{name}")(at["z"]) if at else [provider.get_param(name)]
+            step[self.labels[name]] = np.asarray(value, float)
         for name, (multipoles, growth) in solved.items():
             step |= {self.labels[name]: multipoles, f"{self.labels[name]} growth": growth}
         return step if all(np.isfinite(part).all() for part in step.values()) else None
 
-    def kept_step(self, values: Params) -> Step | None:
-        """Return `step`, once it is on disk, so that no kill can lose it."""
-        if (step := self.step(values)) is not None:
-            name = cache.digest(step["inputs"].tolist())[:24]
-            with suppress(OSError):
-                storage.write(self.folder / f"step-{name}.npz", step)
-        return step
-
     def prediction(self, step: Step) -> Prediction:
         """Return a step with each sample's window applied."""
         labels = self.labels
-        return Prediction(
-            {k: wish.galaxies.convolve(step[labels[k]]) for k, wish in self.requests.items()},
-            {name: step[f"{labels[name]} growth"].tolist() for name in self.requests},
-            {name: step[labels[name]] for name in [*self.derived, *self.redshifts]},
-        )
-
-
-def _ordered(value: Any) -> Any:
-    """Return options in a form whose text does not depend on the order that they were given in."""
-    if isinstance(value, Mapping):
-        return sorted((str(key), _ordered(item)) for key, item in value.items())
-    return value
-
-
-def with_all_ranks(code: ExactCode, jobs: int | None, work: Callable[[Compute], T]) -> T:
-    """Run `work` on the first MPI rank, and give its result to all.
-
-    `work` gets a function from points to their steps, which all ranks or cores share.
-    """
-    _ = code.model  # All ranks build it at once, in case a theory's start-up needs them all.
-
-    def compute(rows: Sequence[Params]) -> list[Step | None]:
-        return parallel.spread(code.kept_step, rows, "Exact steps", jobs)
-
-    def lead() -> T:
-        try:
-            return work(lambda rows: compute(mpi.share(rows)))
-        finally:
-            mpi.share(None)
-
-    while not mpi.is_main_process() and (rows := mpi.share()) is not None:
-        try:
-            compute(rows)
-        except Exception:  # The first rank has heard of it too, and ends the run.
-            logging.getLogger(__name__).exception("An exact step failed.")
-    return mpi.from_root(lead)()
+        tables = {
+            name: wish.tables(step[labels[name]], step[f"{labels[name]} growth"])
+            for name, wish in self.requests.items()
+        }
+        return Prediction(tables, {name: step[labels[name]] for name in self._numbers})

@@ -1,7 +1,7 @@
 """What is kept of an emulator: its steps and itself in the cache, and a copy beside its chain."""
 
-import hashlib
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,8 @@ import numpy as np
 
 from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.support import cache
+from cobaya_shrinkage.support.files import replacing
 from cobaya_shrinkage.theories import internals
-from cobaya_shrinkage.theories.emulator import storage
 from cobaya_shrinkage.theories.emulator.exact_steps import ExactCode, Step
 from cobaya_shrinkage.theories.emulator.surrogate import Surrogate
 
@@ -20,22 +20,32 @@ _SAME = 1e-5
 _ENDING = "emulator.npz"
 
 
-def fingerprint(surrogate: Surrogate) -> str:
-    """Return a hash that any change of the emulator alters."""
-    content = b"".join(np.asarray(array).tobytes() for array in surrogate.arrays().values())
-    return hashlib.sha256(content).hexdigest()[:16]
+def write(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write an ``.npz`` archive, whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft, draft.open("wb") as stream:
+        np.savez(stream, **arrays)
 
 
-def serves(surrogate: Surrogate, exact: ExactCode) -> bool:
-    """Return whether an emulator was trained on this code, and has all that is asked of it."""
-    return exact.keys.items() <= surrogate.keys.items()
-
-
-def _read(path: Path) -> dict[str, Any]:
-    arrays = storage.read(path)
+def read(path: Path) -> dict[str, Any]:
+    """Return an archive's arrays, or raise a `ValueError` if it is missing or damaged."""
     if path.is_relative_to(cache.folder() / "emulator"):
         cache.mark_used(path)
-    return arrays
+    try:
+        with path.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
+            return dict(archive)
+    except MemoryError:
+        raise
+    except Exception as error:  # NumPy and zipfile report damage through unrelated exceptions.
+        raise ValueError("it is damaged" if path.exists() else "it is missing") from error
+
+
+def kept_step(exact: ExactCode, values: Params) -> Step | None:
+    """Return an exact step, once it is on disk, so that no kill can lose it."""
+    if (step := exact.step(values)) is not None:
+        with suppress(OSError):  # Trouble with the cache costs only time.
+            write(exact.folder / f"step-{cache.digest(step['inputs'].tolist())[:24]}.npz", step)
+    return step
 
 
 def _steps_in(folder: Path, exact: ExactCode) -> list[Step]:
@@ -43,32 +53,32 @@ def _steps_in(folder: Path, exact: ExactCode) -> list[Step]:
     steps = []
     for path in sorted(folder.glob("step-*.npz")):
         with suppress(ValueError):
-            steps.append(_read(path))
+            steps.append(read(path))
             if not steps[-1].keys() >= set(exact.labels.values()):
                 return []
     return steps
 
 
-def _agree(new: Step | None, old: Step) -> bool:
+def _still_gives(exact: ExactCode, old: Step) -> bool:
+    new = exact.step(exact.start | dict(zip(exact.varying, old["inputs"].tolist(), strict=True)))
     return new is not None and all(
         (np.abs(part - old[name]) <= _SAME * np.abs(part).max(axis=-1, keepdims=True)).all()
         for name, part in new.items()
     )
 
 
-def cached_steps(exact: ExactCode, values: Params) -> tuple[list[Step], int, bool]:
+def cached_steps(exact: ExactCode) -> tuple[list[Step], int, bool]:
     """Return the cached steps that the code still gives, the steps taken, and if it has changed.
 
-    No name or version shows every edit of a code, so one step of each folder is taken again, at the
-    run's other `values`. A run writes to one folder, which is emptied first if it is out of date.
+    No name or version shows every edit of a code, so one step of each folder is taken again. A run
+    writes to one folder, which is emptied first if it is out of date.
     """
     steps, taken, changed = [], 0, False
     call, _ = exact.folder.name.split("-")
     for folder in sorted(exact.folder.parent.glob(f"{call}-*")):
         if old := _steps_in(folder, exact):
             taken += 1
-            inputs = dict(zip(exact.varying, old[0]["inputs"].tolist(), strict=True))
-            if _agree(exact.step({**values, **inputs}), old[0]):
+            if _still_gives(exact, old[0]):
                 steps += old
             elif folder == exact.folder:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -76,9 +86,13 @@ def cached_steps(exact: ExactCode, values: Params) -> tuple[list[Step], int, boo
     return steps, taken, changed
 
 
+def _trained(exact: ExactCode) -> Path:
+    return exact.folder / f"trained-{cache.digest(exact.keys)[:24]}.npz"
+
+
 def _load(path: Path, exact: ExactCode) -> Surrogate:
-    surrogate = Surrogate.from_arrays(_read(path))
-    if not serves(surrogate, exact):
+    surrogate = Surrogate.from_arrays(read(path))
+    if not surrogate.serves(exact.keys):
         raise ValueError("it was trained for other parameters, samples or distances")
     return surrogate
 
@@ -89,7 +103,7 @@ def resumed(exact: ExactCode, version: Any) -> Surrogate | None:
         return None
     try:
         surrogate = _load(path, exact)
-        if version and fingerprint(surrogate) != version["emulator"]:
+        if version and surrogate.fingerprint() != version["emulator"]:
             raise ValueError("it is another run's")
     except ValueError as error:
         raise ValueError(
@@ -102,7 +116,7 @@ def resumed(exact: ExactCode, version: Any) -> Surrogate | None:
 def candidate(exact: ExactCode) -> Surrogate | None:
     """Return the emulator of the chain that `post` reweights, or else the cached one, if any."""
     reweighted = (internals.reweighted_samples() or [None])[0]
-    for path in [*([Path(f"{reweighted}.{_ENDING}")] if reweighted else []), exact.trained]:
+    for path in [*([Path(f"{reweighted}.{_ENDING}")] if reweighted else []), _trained(exact)]:
         with suppress(ValueError):
             return _load(path, exact)
     return None
@@ -111,8 +125,8 @@ def candidate(exact: ExactCode) -> Surrogate | None:
 def keep(surrogate: Surrogate, exact: ExactCode) -> None:
     """Store an emulator that has passed its test."""
     if exact.keys == surrogate.keys:
-        with suppress(OSError):  # Trouble with the cache costs only time.
-            storage.write(exact.trained, surrogate.arrays())
+        with suppress(OSError):
+            write(_trained(exact), surrogate.arrays())
         cache.trim()
     if path := internals.beside_chain(_ENDING):
-        storage.write(path, surrogate.arrays())
+        write(path, surrogate.arrays())

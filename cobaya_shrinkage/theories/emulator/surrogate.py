@@ -1,5 +1,6 @@
 """The trained emulator: from cosmological parameters to tables, distances and derived numbers."""
 
+import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -9,10 +10,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from cobaya_shrinkage.models.prediction import GROWTH, Tables
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.theories.emulator.kriging import Kriging
-from cobaya_shrinkage.theories.emulator.region import Region
 
+# The region reaches this many times as far as the farthest sample of the posterior.
+_MARGIN = 1.6
+# The spectrum changes fast as these sums near zero, within the given width: dark energy begins to
+# matter at early times, and neutrinos cease to cluster. The names are CAMB's and CLASS's.
+_EDGES = {("w", "wa"): 0.05, ("w0_fld", "wa_fld"): 0.05, ("mnu",): 0.05, ("m_ncdm",): 0.02}
 # Outside the region, ln L falls by a further this much times the squared distance in σ.
 _STEEPNESS = 2.0
 _FORMAT = 2
@@ -24,43 +30,64 @@ class Prediction(NamedTuple):
     Attributes
     ----------
     tables : mapping
-        For each galaxy sample, its tables with the window applied, of shape (terms, d).
-    growth : mapping
-        For each sample, f, σ8, q∥ and q⊥.
+        Each galaxy sample's.
     numbers : mapping
         Derived parameters and distances, as flat arrays.
-    penalty : float
-        What to take off ln L for being outside the trained region.
     """
 
-    tables: Mapping[str, Array]
-    growth: Mapping[str, Sequence[float]]
+    tables: Mapping[str, Tables]
     numbers: Mapping[str, Array]
-    penalty: float = 0.0
 
 
-class Problem(NamedTuple):
-    """What is known of the problem before any exact step.
+def edges(varying: Sequence[str], logarithmic: Any, fixed: Mapping[str, Any]) -> Array:
+    """Return rows of slopes and a constant that give the distance from each edge, in its widths."""
+    linear = {name for name, log in zip(varying, logarithmic, strict=True) if not log}
+    rows = [
+        np.array([*(name in names for name in varying), sum(fixed.get(n, 0) for n in names)])
+        / width
+        for names, width in _EDGES.items()
+        if linear >= set(names).intersection(varying) > set()
+    ]
+    return np.reshape(rows, (-1, len(varying) + 1))
 
-    Attributes
-    ----------
-    logarithmic : ndarray of bool, shape (inputs,)
-        The inputs that are interpolated in their logarithm.
-    edges : ndarray, shape (edges, inputs + 1)
-        From `region.edges`.
-    orders : mapping
-        For each sample, the leading power of the linear spectrum in each table.
-    errors : mapping
-        For each sample, the data's error bars.
-    keys : mapping
-        For the code and for each output, a hash of all that it stands on.
-    """
+
+def _coordinates(inputs: Array, logarithmic: Any) -> Array:
+    # The far tail of a Gaussian prior may be negative, and is then just very far away.
+    return np.log(np.maximum(inputs, 1e-300), out=inputs.copy(), where=logarithmic)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """An ellipsoid around the posterior, in the inputs or their logarithms."""
 
     logarithmic: Any
-    edges: Array
-    orders: Mapping[str, Array]
-    errors: Mapping[str, Array]
-    keys: Mapping[str, str]
+    centre: Array
+    whitener: Array
+    radius: Array
+
+    @classmethod
+    def around(cls, inputs: Array, logarithmic: Any) -> Self:
+        """Return the region that holds samples of shape (count, inputs), with a margin."""
+        x = _coordinates(inputs, logarithmic)
+        centre, spread = x.mean(axis=0), np.maximum(x.std(axis=0), 1e-300)
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(((x - centre) / spread).T)))
+        # Inputs that are tied to each other leave directions of no width.
+        whitener = (axes / np.sqrt(np.maximum(variances, 1e-6))).T / spread
+        farthest = np.linalg.norm((x - centre) @ whitener.T, axis=1).max()
+        return cls(logarithmic, centre, whitener, np.array(_MARGIN * farthest))
+
+    def coordinates(self, inputs: Array) -> Array:
+        """Return the inputs, some as logarithms."""
+        return _coordinates(inputs, self.logarithmic)
+
+    def reach(self, inputs: Array) -> Array:
+        """Return each point's distance from the centre, which is 1 on the boundary."""
+        offsets = (self.coordinates(inputs) - self.centre) @ self.whitener.T
+        return np.linalg.norm(offsets, axis=-1) / self.radius
+
+    def holds(self, inputs: Array) -> bool:
+        """Return whether one point lies among the samples themselves, and not in the margin."""
+        return bool(self.reach(inputs) < 1 / _MARGIN)
 
 
 def _features(coordinates: Array, edges: Array) -> Array:
@@ -76,11 +103,6 @@ def _beside(x: Array, growth: Array) -> Array:
     return np.concatenate((x, np.exp(growth)), axis=-1)
 
 
-def _powers(orders: Array) -> Array:
-    """Return each table's known powers of (f, σ8, q∥, q⊥): the amplitude, over the volume."""
-    return np.outer(orders, [0, 2, 0, 0]) - np.array([0.0, 0.0, 1.0, 2.0])
-
-
 @dataclass(frozen=True, eq=False)
 class Surrogate:
     """Interpolates in two stages, since the tables feel most parameters only through a few numbers.
@@ -92,7 +114,7 @@ class Surrogate:
     ----------
     region : Region
     edges : ndarray
-        As in `Problem`.
+        From `edges`.
     first : Kriging
         Gives every sample's f, then their ln σ8, ln q∥ and ln q⊥, then the numbers.
     second : mapping
@@ -104,7 +126,7 @@ class Surrogate:
     positive : ndarray of bool
         Which outputs of the first stage are logarithms.
     keys : mapping
-        As in `Problem`.
+        For the code and for each output, a hash of all that it stands on.
     """
 
     region: Region
@@ -118,13 +140,24 @@ class Surrogate:
 
     @classmethod
     def fit(
-        cls, problem: Problem, region: Region, inputs: Array, steps: Sequence[Prediction]
+        cls,
+        region: Region,
+        edges: Array,
+        samples: Mapping[str, tuple[Array, Array]],
+        steps: Mapping[tuple[float, ...], Prediction],
+        keys: Mapping[str, str],
     ) -> Self:
-        """Interpolate between exact `steps`, made at `inputs` of shape (steps, inputs)."""
-        x, count = _features(region.coordinates(inputs), problem.edges), len(problem.orders)
-        sizes = {name: len(values) for name, values in steps[0].numbers.items()}
-        growth = [np.transpose([step.growth[name] for name in problem.orders]) for step in steps]
-        numbers = [[*step.numbers.values()] for step in steps]
+        """Interpolate between exact `steps`, which are listed by their inputs.
+
+        `samples` has the power of the linear spectrum in each one's tables, and its covariance.
+        """
+        x, count = _features(region.coordinates(np.array([*steps])), edges), len(samples)
+        found = [*steps.values()]
+        sizes = {name: len(values) for name, values in found[0].numbers.items()}
+        growth = [
+            [[one.tables[name].values[key] for name in samples] for key in GROWTH] for one in found
+        ]
+        numbers = [[*one.numbers.values()] for one in found]
         values = np.array([np.concatenate([*a, *b]) for a, b in zip(growth, numbers, strict=True)])
         positive = values.min(axis=0) > np.abs(values).max(axis=0) / 30
         positive[: 4 * count] = np.arange(4 * count) >= count
@@ -133,15 +166,17 @@ class Surrogate:
         ends = np.cumsum([count, count, 2 * count, *sizes.values()])[:-1]
         first = Kriging.fit(x, np.split(values, ends, axis=1))
 
-        second, powers = {}, {name: _powers(orders) for name, orders in problem.orders.items()}
-        for index, name in enumerate(powers):
-            own, errors = values[:, index : 4 * count : count], problem.errors[name]
-            tables = np.array([step.tables[name] for step in steps])
+        second, powers = {}, {}
+        for index, (name, (orders, covariance)) in enumerate(samples.items()):
+            own, errors = values[:, index : 4 * count : count], np.sqrt(np.diag(covariance))
+            # The known powers of (f, σ8, q∥, q⊥): the amplitude, over the volume.
+            powers[name] = np.outer(orders, [0, 2, 0, 0]) - np.array([0.0, 0.0, 1.0, 2.0])
+            tables = np.array([one.tables[name].basis for one in found])
             tables /= np.exp(own @ powers[name].T)[..., None]
             size = np.sqrt(np.mean((tables / errors) ** 2, axis=(0, 2)))
             scale = np.outer(np.where(size > 0, size, 1), errors).ravel()
             second[name] = Kriging.fit(_beside(x, own), [tables.reshape(len(x), -1)], scale)
-        return cls(region, problem.edges, first, second, powers, sizes, positive, problem.keys)
+        return cls(region, edges, first, second, powers, sizes, positive, keys)
 
     def _growth(self, values: Array, index: int) -> Array:
         """Return one sample's four numbers among the first stage's outputs."""
@@ -162,7 +197,7 @@ class Surrogate:
     def __call__(self, inputs: Array, walled: bool = True) -> Prediction:
         """Return the prediction. Outside the region it goes on in straight lines, at a penalty.
 
-        If not `walled`, the lines have no end and no penalty: that is a guess at what lies there.
+        If not `walled`, the lines run on with no penalty: that is a guess at what lies there.
         """
         region = self.region
         x = region.coordinates(inputs)
@@ -172,22 +207,25 @@ class Surrogate:
             results, penalty = self._interpolate(x), 0.0
         else:
             edge = self._interpolate(region.centre + offset * (radius / distance))
-            # No line is followed so far that its exponential overflows.
-            stretch = min(distance / radius, 10 if walled else math.inf)
+            stretch = distance / radius
+            if walled and stretch > 10:
+                # The lines slow down, lest an exponential overflow, but keep a slope for a fit.
+                stretch = 10 * (1 + math.log(stretch / 10))
             results = [a + (b - a) * stretch for a, b in zip(self._at_centre, edge, strict=True)]
             penalty = _STEEPNESS * (distance - radius) ** 2 * walled
 
-        tables, growth, numbers = {}, {}, {}
+        tables, numbers = {}, {}
         values = np.exp(results[0], out=results[0].copy(), where=self.positive)
         for index, (name, powers) in enumerate(self.powers.items()):
-            tables[name] = results[1 + index].reshape(len(powers), -1)
-            tables[name] *= np.exp(powers.dot(self._growth(results[0], index)))[:, None]
-            growth[name] = self._growth(values, index).tolist()
+            basis = results[1 + index].reshape(len(powers), -1)
+            basis *= np.exp(powers.dot(self._growth(results[0], index)))[:, None]
+            growth = dict(zip(GROWTH, self._growth(values, index).tolist(), strict=True))
+            tables[name] = Tables(basis, growth, None, penalty)
         start = 4 * len(tables)
         for name, size in self.sizes.items():
             numbers[name] = values[start : start + size]
             start += size
-        return Prediction(tables, growth, numbers, penalty)
+        return Prediction(tables, numbers)
 
     def uncertainty(self, inputs: Array) -> Array:
         """Return a covariance of the errors at these points, in which both stages count alike."""
@@ -196,6 +234,15 @@ class Surrogate:
         for index, stage in enumerate(self.second.values()):
             total += stage.uncertainty(_beside(x, self._growth(values, index))) / len(self.second)
         return total
+
+    def serves(self, keys: Mapping[str, str]) -> bool:
+        """Return whether it was trained on this code, and has all that is asked of it."""
+        return keys.items() <= self.keys.items()
+
+    def fingerprint(self) -> str:
+        """Return a hash that any change of the emulator alters."""
+        content = b"".join(np.asarray(array).tobytes() for array in self.arrays().values())
+        return hashlib.sha256(content).hexdigest()[:16]
 
     def arrays(self) -> dict[str, Any]:
         """Return named arrays of numbers and text, from which `from_arrays` gives the same bits."""

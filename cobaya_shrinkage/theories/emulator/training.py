@@ -1,231 +1,238 @@
 """Find the posterior, train there, and test at fresh points until the emulator passes."""
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from cobaya_shrinkage.models.protocol import Params
+from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories.emulator import keeping
+from cobaya_shrinkage.theories.emulator.exact_steps import Step
 from cobaya_shrinkage.theories.emulator.host import Host
 from cobaya_shrinkage.theories.emulator.kriging import most_informative
-from cobaya_shrinkage.theories.emulator.region import Region
-from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Surrogate
+from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Region, Surrogate, edges
 
-# The points of a spot check, which is also the first part of a full test, and of a full test.
-_SPOT_CHECK, _FULL_TEST = 4, 16
+# A test has a spot check, further points of the posterior, and the least known points around it.
+_SPOT_CHECK, _FAIR_POINTS, _EXTREMES = 4, 13, 3
 # Training points are chosen among samples of the posterior, moved this much farther out.
 _WIDER = 1.25
 _CANDIDATES = 400
-# The rms relative error allowed in a derived parameter or a distance.
-_RELATIVE = 5e-4
+# The relative error allowed in a derived parameter or a distance: rms, and at any test point.
+_TYPICAL, _WORST = 5e-4, 1e-3
 _MANY_POINTS, _MOST_POINTS = 300, 1000
 _ROUGH_ROUNDS = 3
+# Samples from an emulator with a smaller rms error in ln L serve its successors too.
+_SETTLED = 0.5
 # A mode whose peak lies this far under the highest in ln L has no weight.
 _NEGLIGIBLE = 20.0
 
 
-@dataclass(frozen=True)
-class Errors:
-    """The emulator's rms errors at `count` points of the posterior that it was not trained on.
+def _reported(found: Prediction) -> dict[str, Array]:
+    """Return the numbers that a chain may hold."""
+    return {**found.numbers} | {
+        f"fsigma8 of {name}": np.array([tables.values["f"] * tables.values["sigma8"]])
+        for name, tables in found.tables.items()
+    }
 
-    `relative` is the largest among the derived parameters and distances, and `worst` names it.
+
+class Training(Host):
+    """The exact steps so far, and the `modes` of the posterior that an emulator must hold.
+
+    `compute` takes exact steps, at values of the run's input parameters. `n_steps` counts them.
     """
 
-    count: int
-    log_likelihood: float
-    relative: float
-    worst: str
+    def __init__(
+        self, emulator: Any, compute: Callable[[Sequence[Params]], list[Step | None]]
+    ) -> None:
+        super().__init__(emulator)
+        self._code, self._compute, self._say = emulator.exact, compute, emulator.log.info
+        cached, self.n_steps, changed = keeping.cached_steps(self._code)
+        if changed:
+            self._say("%s no longer gives the cached steps, so they are dropped.", emulator.code)
+        self._stored = None if changed else keeping.candidate(self._code)
+        self._steps = {tuple(step["inputs"]): self._code.prediction(step) for step in cached}
+        self.modes, self._settled = [self.start()], False
 
-    def within(self, tolerance: float) -> bool:
-        """Return whether they are small enough."""
-        return self.log_likelihood <= tolerance and self.relative <= _RELATIVE
+    def _exact(self, points: Array) -> list[Prediction | None]:
+        """Return the exact predictions. The code gets whole points, not the emulator's inputs."""
+        self.n_steps += len(points)
+        to_input = self.model.parameterization.to_input
+        steps = self._compute([dict(to_input(point)) for point in points.tolist()])
+        cache.trim()
+        self._steps |= {tuple(one["inputs"]): self._code.prediction(one) for one in steps if one}
+        return [self._steps[tuple(one["inputs"])] if one else None for one in steps]
 
-    def __str__(self) -> str:
-        """Return the errors as part of a sentence."""
-        return (
-            f"at {self.count} fresh points of the posterior, the rms error is "
-            f"{self.log_likelihood:.2g} in ln L, and at most {self.relative:.3%} in the derived "
-            f"parameters and distances ({self.worst})"
-        )
+    def _place(self, cloud: Array) -> str:
+        return self._code.describe(np.median(self.inputs(cloud), axis=0))
 
+    def _least_known(self, surrogate: Surrogate | None, modes: list[Array], count: int) -> Array:
+        """Return the points in and around the `modes` at which a step would teach most."""
+        candidates = []
+        for cloud in modes:
+            points = cloud[:: max(1, len(cloud) * len(modes) // _CANDIDATES)]
+            wider = cloud.mean(axis=0) + _WIDER * (points - cloud.mean(axis=0))
+            candidates.append(np.where(self.allowed(wider)[:, None], wider, points))
+        points = np.concatenate(candidates)
+        if surrogate is None:
+            return self.rng.permutation(points)[:count]
+        return points[most_informative(surrogate.uncertainty(self.inputs(points)), count)]
 
-def _test_points(
-    run: Host, surrogate: Surrogate, cloud: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Return points of the posterior, and the weights that make them a fair sample of it.
+    def _extend(self, surrogate: Surrogate | None, modes: list[Array], count: int) -> bool:
+        """Take the steps at those points that it lacks, and say if the code works at any."""
+        inputs = self.inputs(points := self._least_known(surrogate, modes, count))
+        self._exact(points[[tuple(row) not in self._steps for row in inputs]])
+        return any(tuple(row) in self._steps for row in inputs)
 
-    Most of the squared error lies in the tails, so a point is the likelier the less it is known.
-    """
-    points = rng.permutation(np.unique(cloud, axis=0))[:_CANDIDATES]
-    odds = surrogate.uncertainty(run.inputs(points)).diagonal().clip(0)
-    odds = odds + odds.mean() / 3
-    chosen = rng.choice(len(points), min(_FULL_TEST, len(points)), False, odds / odds.sum())
-    return points[chosen], 1 / odds[chosen]
-
-
-def _measure(
-    run: Host, surrogate: Surrogate, points: Array, weights: Array, steps: list[Prediction | None]
-) -> Errors:
-    """Return the errors at the first `points`, whose exact `steps` these are."""
-    points, weights = points[: len(steps)], weights[: len(steps)]
-    differences = []
-    relative: dict[str, list[tuple[Array, Array]]] = {}
-    for point, row, exact in zip(points, run.inputs(points), steps, strict=True):
-        if exact is None:
+    def _refit(self) -> Surrogate:
+        """Interpolate between the steps near the modes: those far away would only spoil the fit."""
+        code, region = self._code, self.region(np.concatenate(self.modes))
+        if len(self._steps) < (fewest := len(code.varying) + 2):
             raise ValueError(
-                f"The Boltzmann code fails at {run.describe(row)}, where the posterior has weight. "
-                "An emulator cannot follow such an edge: exclude those cosmologies with a prior, "
-                "such as `prior: {early: 'lambda w, wa: 0 if w + wa < 0 else -np.inf'}`."
+                f"The Boltzmann code fails around {self._place(self.modes[0])}. Give the "
+                "parameters a `ref` at which it works; `stop_at_error: true` shows why it fails."
             )
-        emulated = surrogate(row)
-        differences.append(
-            run.log_posterior(surrogate, point) - run.log_posterior(lambda _, e=exact: e, point)  # type: ignore[misc]
+        reach, steps = region.reach(np.array([*self._steps])), [*self._steps.items()]
+        count = np.clip(np.sum(reach < 1.5), 3 * fewest, _MOST_POINTS)
+        near = dict(steps[index] for index in np.argsort(reach)[:count])
+        samples = {
+            name: (wish.galaxies.orders, self.model.likelihood[name].estimate.covariance)
+            for name, wish in code.requests.items()
+        }
+        walls = edges(code.varying, self.logarithmic, code.fixed)
+        return Surrogate.fit(region, walls, samples, near, code.keys)
+
+    def _follow(self, surrogate: Surrogate) -> None:
+        """Sample each mode anew. Drop one that has joined another, or settled with no weight."""
+        clouds = [self.sample(surrogate, cloud) for cloud in self.modes]
+        peaks = [max(self.log_posterior(surrogate, x) for x in cloud[::20]) for cloud in clouds]
+        kept: list[Array] = []
+        for before, cloud, peak in zip(self.modes, clouds, peaks, strict=True):
+            others = [*kept, before] if peak < max(peaks) - _NEGLIGIBLE else kept
+            centre = np.median(self.inputs(cloud), axis=0)
+            if not any(self.region(other).holds(centre) for other in others):
+                kept.append(cloud)
+        self.modes = kept
+
+    def _measure(
+        self, surrogate: Surrogate, points: Array, weights: Array, steps: list[Prediction | None]
+    ) -> tuple[float, bool, str]:
+        """Return the rms error of ln L, whether the other numbers hold, and both in words."""
+        squares, used, pairs = [], [], defaultdict(list)
+        for point, row, weight, exact in zip(
+            points, self.inputs(points), weights, steps, strict=False
+        ):
+            if exact is not None:
+                true = self.log_posterior(lambda _, exact=exact: exact, point)  # type: ignore[misc]
+                squares.append((self.log_posterior(surrogate, point) - true) ** 2 if weight else 0)
+                used.append(weight)
+                emulated = _reported(surrogate(row))
+                for name, values in _reported(exact).items():
+                    pairs[name].append((emulated[name], values))
+            elif weight:
+                raise ValueError(
+                    f"The Boltzmann code fails at {self._code.describe(row)}, where the posterior "
+                    "has weight. An emulator cannot follow such an edge: exclude those cosmologies "
+                    "with a prior, such as "
+                    "`prior: {early: 'lambda w, wa: 0 if w + wa < 0 else -np.inf'}`."
+                )
+        shares, errors = np.divide(used, sum(used)), {}
+        for name, found in pairs.items():
+            values, truths = np.transpose(found, (1, 0, 2))
+            errors[name] = np.abs(values - truths) / np.sqrt(shares @ truths**2 + 1e-300)
+        name = max(errors, key=lambda name: errors[name].max())
+        rms, worst = float(shares @ squares) ** 0.5, errors[name].max()
+        typical = max((shares @ error**2).max() for error in errors.values()) ** 0.5
+        words = (
+            f"at {len(used)} fresh points, the rms error is {rms:.2g} in ln L, and the largest is "
+            f"{worst:.3%} in the derived parameters and distances ({name})"
         )
-        pairs = {name: (emulated.numbers[name], true) for name, true in exact.numbers.items()}
-        for name, (f, sigma8, *_) in exact.growth.items():
-            value = np.prod(emulated.growth[name][:2], keepdims=True)
-            pairs[f"fsigma8 of {name}"] = value, np.array([f * sigma8])
-        for name, pair in pairs.items():
-            relative.setdefault(name, []).append(pair)
-    worst = {}
-    for name, found in relative.items():
-        values, true = np.transpose(found, (1, 0, 2))
-        squares = weights @ (values - true) ** 2 / (weights @ true**2 + 1e-300)
-        worst[name] = float(np.sqrt(squares.max()))
-    name = max(worst, key=worst.__getitem__)
-    rms = float(np.sqrt(np.average(np.square(differences), weights=weights)))
-    return Errors(len(points), rms, worst[name], name)
+        return rms, typical <= _TYPICAL and worst <= _WORST, words
 
+    def _test(self, surrogate: Surrogate, tolerance: float) -> tuple[bool, str]:
+        """Return whether the emulator passes, and its errors. The cache has no part in either.
 
-def _test(
-    run: Host,
-    surrogate: Surrogate,
-    cloud: Array,
-    tolerance: float,
-    stored: bool,
-    rng: np.random.Generator,
-) -> tuple[bool, Errors]:
-    """Return whether the emulator passes, and its errors. The cache has no part in either.
+        A stored emulator needs only pass a spot check. A new one must reach half the `tolerance`
+        while its points are few, and so more are cheap.
+        """
+        points = self.rng.permutation(np.unique(np.concatenate(self.modes), axis=0))[:_CANDIDATES]
+        # Most of the squared error lies in the tails, so a point is the likelier the less it is
+        # known, and has that much less weight.
+        odds = surrogate.uncertainty(self.inputs(points)).diagonal().clip(0)
+        odds = odds + odds.mean() / 3
+        chosen = self.rng.choice(len(odds), min(_FAIR_POINTS, len(odds)), False, odds / odds.sum())
+        points, weights = points[chosen], np.r_[1 / odds[chosen], np.zeros(_EXTREMES)]
+        steps = self._exact(points[:_SPOT_CHECK])
+        rms, holds, words = self._measure(surrogate, points, weights, steps)
+        if surrogate is self._stored and holds and rms <= tolerance:
+            return True, words
+        goal = tolerance * np.clip(len(surrogate.first.nodes) / _MANY_POINTS, 0.5, 1)
+        if holds and rms <= goal:
+            points = np.vstack([points, self._least_known(surrogate, self.modes, _EXTREMES)])
+            steps += self._exact(points[len(steps) :])
+            rms, holds, words = self._measure(surrogate, points, weights, steps)
+        self._settled = rms < _SETTLED and len(self.modes) == 1
+        return holds and rms <= goal, words
 
-    A `stored` emulator needs only pass a spot check. A new one must reach a third of the
-    `tolerance` while its points are few, and so more are cheap.
-    """
-    points, weights = _test_points(run, surrogate, cloud, rng)
-    steps = run.exact(points[:_SPOT_CHECK])
-    errors = _measure(run, surrogate, points, weights, steps)
-    if stored and errors.within(tolerance):
-        return True, errors
-    goal = tolerance * min(max(len(surrogate.first.nodes) / _MANY_POINTS, 1 / 3), 1)
-    if errors.within(goal):
-        errors = _measure(run, surrogate, points, weights, steps + run.exact(points[_SPOT_CHECK:]))
-    return errors.within(goal), errors
+    def _covers(self, surrogate: Surrogate, modes: list[Array]) -> bool:
+        return surrogate.region.reach(self.inputs(np.concatenate(modes))).max() < 1
 
-
-def _around(run: Host, cloud: Array) -> Region:
-    return Region.around(run.inputs(cloud), run.problem.logarithmic)
-
-
-def _refit(run: Host, modes: list[Array]) -> Surrogate:
-    """Interpolate between the steps near the `modes`: those far away would only spoil the fit."""
-    region = _around(run, np.concatenate(modes))
-    fewest = len(region.centre) + 2
-    if len(run.steps) < fewest:
-        place = run.describe(run.inputs(modes[0]).mean(axis=0))
-        raise ValueError(
-            f"The Boltzmann code fails around {place}. Give the parameters a `ref` at which it "
-            "works; `stop_at_error: true` shows why it fails."
-        )
-    inputs, steps = np.array([*run.steps]), [*run.steps.values()]
-    reach = region.reach(inputs)
-    near = np.argsort(reach)[: np.clip(np.sum(reach < 1.5), 3 * fewest, _MOST_POINTS)]
-    return Surrogate.fit(run.problem, region, inputs[near], [steps[index] for index in near])
-
-
-def _widened(run: Host, cloud: Array, count: int) -> Array:
-    """Return about `count` of the samples, moved outwards where the priors allow it."""
-    points = cloud[:: max(1, len(cloud) // count)]
-    wider = cloud.mean(axis=0) + _WIDER * (points - cloud.mean(axis=0))
-    return np.where(np.array([[run.allowed(point)] for point in wider]), wider, points)
-
-
-def _extend(run: Host, surrogate: Surrogate | None, modes: list[Array], count: int) -> bool:
-    """Take exact steps around the `modes`, where the emulator knows least; say if any worked."""
-    points = np.concatenate([_widened(run, cloud, _CANDIDATES // len(modes)) for cloud in modes])
-    inputs, chosen = run.inputs(points), [*range(count)]
-    if surrogate is not None:
-        chosen = most_informative(surrogate.uncertainty(inputs), count)
-    run.exact(points[[index for index in chosen if tuple(inputs[index]) not in run.steps]])
-    return any(tuple(row) in run.steps for row in inputs[chosen])
-
-
-def _follow(
-    run: Host, surrogate: Surrogate, modes: list[Array], rng: np.random.Generator
-) -> list[Array]:
-    """Sample each mode anew. Drop one that has joined another, or has settled with no weight."""
-    clouds = [run.posterior(surrogate, cloud, rng) for cloud in modes]
-    if len(clouds) == 1:
-        return clouds
-    peaks = [max(run.log_posterior(surrogate, point) for point in cloud[::20]) for cloud in clouds]
-    kept: list[Array] = []
-    for before, cloud, peak in zip(modes, clouds, peaks, strict=True):
-        centre = np.median(run.inputs(cloud), axis=0)
-        others = [*kept, before] if peak < max(peaks) - _NEGLIGIBLE else kept
-        if not any(_around(run, other).holds(centre) for other in others):
-            kept.append(cloud)
-    return kept
-
-
-def train(
-    run: Host,
-    stored: Surrogate | None,
-    tolerance: float,
-    max_steps: int,
-    say: Callable[[str], None],
-) -> tuple[Surrogate, Errors]:
-    """Return an emulator that holds ln L over every mode of the posterior, and its errors there.
-
-    A `stored` emulator is kept as it is, if it covers the posterior and passes its test.
-    """
-    rng = np.random.default_rng(0)
-    modes, size = [run.start(rng)], len(run.problem.logarithmic)
-    met: list[Region] = []  # So that a mode which proves false is not found again.
-    if stored is None:
-        _extend(run, None, modes, 2 * size + 2)
-    surrogate = stored or _refit(run, modes)
-    for rounds in itertools.count():
-        modes = _follow(run, surrogate, modes, rng)
-        cloud, passed, found = np.concatenate(modes), False, None
-        verdict = "the posterior reaches beyond the trained region"
-        if surrogate.region.reach(run.inputs(cloud)).max() < 1:
-            passed, errors = _test(run, surrogate, cloud, tolerance, surrogate is stored, rng)
-            verdict = str(errors)
+    def _judge(self, surrogate: Surrogate, tolerance: float, late: bool) -> tuple[bool, str]:
+        """Return whether the emulator passes its test and covers its own posterior, or why not."""
+        borrowed, self._settled = self._settled, False
+        if not borrowed:
+            self._follow(surrogate)
+        if self._covers(surrogate, self.modes):
+            passed, words = self._test(surrogate, tolerance)
             # Under a hopeless fit ln L is so steep that no emulator would ever pass.
-            if passed or rounds >= _ROUGH_ROUNDS:
-                run.check_fit(surrogate, cloud)
-        if passed:
-            known = [*met, *(_around(run, mode) for mode in modes)]
-            found = run.other_mode(partial(surrogate, walled=False), known, modes[0], rng)
-            if found is None:
+            if passed or late:
+                self.check_fit(surrogate, np.concatenate(self.modes))
+            if passed and borrowed:
+                self._follow(surrogate)
+            if self._covers(surrogate, self.modes):
+                return passed, words
+        return False, "the posterior reaches beyond the trained region"
+
+    def run(self, tolerance: float, max_steps: int) -> tuple[Surrogate, str]:
+        """Return an emulator that holds ln L over every mode of the posterior, and its errors.
+
+        A stored emulator is kept as it is, if it covers the posterior and passes its test.
+        """
+        job = "Checking a stored emulator" if self._stored else "Training"
+        names, size = ", ".join(self._code.varying), len(self._code.varying)
+        self._say("%s over %s. The cache has %d exact steps.", job, names, len(self._steps))
+        while self._stored is None and self._extend(None, self.modes, 2 * size + 2):
+            if len(self._steps) >= size + 2:  # Else the code has failed at too many of them.
                 break
-            met.append(_around(run, found))
-            place = run.describe(np.median(run.inputs(found), axis=0))
-            verdict = f"the posterior may have another mode, at {place}"
-        if run.n_computed >= max_steps:
-            raise ValueError(
-                f"The emulator has not passed its test after {run.n_computed} exact steps: "
-                f"{verdict}. The steps are kept, so a second run goes on from here. Raise "
-                "`max_steps` or `tolerance`, narrow the priors, or use the Boltzmann code itself."
-            )
-        say(f"After {run.n_computed} exact steps, {verdict}. Adding more.")
-        count = min(max(size + 3, len(surrogate.first.nodes) // 5), max_steps - run.n_computed)
-        if found is None:
-            _extend(run, surrogate, modes, count)
-        elif surrogate.region.reach(run.inputs(found)).max() < 1:
-            modes.append(found)
-            continue  # The emulator may hold there as it is.
-        elif _extend(run, surrogate, [found], 2 * size + 2):
-            modes.append(found)
-        surrogate = _refit(run, modes)
-    return surrogate, errors
+        surrogate = self._stored or self._refit()
+        met: list[Region] = []  # So that a mode which proves false is not found again.
+        for rounds in itertools.count():
+            passed, verdict = self._judge(surrogate, tolerance, rounds >= _ROUGH_ROUNDS)
+            found = None
+            if passed:
+                known = [*met, *map(self.region, self.modes)]
+                if (found := self.other_mode(surrogate, known, self.modes[0])) is None:
+                    break
+                met.append(self.region(found))
+                verdict = f"the posterior may have another mode, at {self._place(found)}"
+                self._settled = False
+            if (left := max_steps - self.n_steps) <= 0:
+                raise ValueError(
+                    f"The emulator has not passed its test after {self.n_steps} exact steps: "
+                    f"{verdict}. The steps are kept, so a second run goes on from here. Raise "
+                    "`max_steps` or `tolerance`, narrow the priors, or use the Boltzmann code."
+                )
+            self._say("After %d exact steps, %s. Adding more.", self.n_steps, verdict)
+            if found is None:
+                count = max(size + 3, len(surrogate.first.nodes) // 5)
+                self._extend(surrogate, self.modes, min(count, left))
+            elif self._covers(surrogate, [found]):
+                self.modes.append(found)
+                continue  # The emulator may hold there as it is.
+            elif self._extend(surrogate, [found], 2 * size + 2):
+                self.modes.append(found)
+            surrogate = self._refit()
+        return surrogate, verdict

@@ -1,9 +1,8 @@
-"""Where a galaxy model's slow tables come from, and the fast step that weights them."""
+"""A built-in model's fast step, which weights the slow tables from any source."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,8 @@ from cobaya_shrinkage.models.bao import Bao
 from cobaya_shrinkage.models.galaxies import GalaxyModel, Parameter
 from cobaya_shrinkage.models.protocol import Linearization, Params, linearize
 from cobaya_shrinkage.support.arrays import Array
+
+GROWTH = ("f", "sigma8", "qpar", "qper")
 
 
 class Tables(NamedTuple):
@@ -22,8 +23,7 @@ class Tables(NamedTuple):
     basis : ndarray, shape (terms, d)
         With the window applied. A source returns the same object for as long as it holds.
     values : mapping
-        What the source knows of "f", "sigma8", "qpar" and "qper". A parameter of the same name
-        takes precedence.
+        What the source knows of `GROWTH`. A parameter of the same name takes precedence.
     series : ndarray of shape (orders,), optional
         With it, `basis` has the shape (terms × orders, d), and each table is this sum of its rows.
     penalty : float
@@ -36,51 +36,32 @@ class Tables(NamedTuple):
     penalty: float = 0.0
 
 
-class Source(ABC):
-    """Gives the tables: at a fixed cosmology, from a template, exactly, or from an emulator.
-
-    Attributes
-    ----------
-    requirements, helpers : mapping
-        What the likelihood must ask of the run for it, and the components that it adds.
-    parameters : mapping
-        The parameters that it adds to the galaxy model's.
-    cheap : bool
-        Whether start-up can afford to evaluate it many times.
-    steady : bool
-        Whether one basis serves all steps.
-    """
-
-    requirements: Mapping[str, Any] = {}
-    helpers: Mapping[str, Any] = {}
-    parameters: Mapping[str, Parameter] = {}
-    cheap = True
-    steady = False
-
-    def connect(self, provider: Any) -> None:  # noqa: B027
-        """Take the run's provider of theory results, before the first step."""
-
-    @abstractmethod
-    def tables(self, params: Params) -> Tables:
-        """Return the tables at the likelihood's own parameters."""
+Source = Callable[[Params], Tables]
 
 
 class GalaxyPrediction:
-    """The `Model` of a galaxy model with its source. Parameters' names end in `suffix`.
+    """The `Model` of a galaxy model and any `template`'s parameters. Their names end in `suffix`.
 
-    `latest` holds the tables of the last call of `expand`.
+    Attributes
+    ----------
+    source : callable
+        From the likelihood's parameters to the tables. It is set before the first step.
+    steady : bool
+        Whether one basis serves all steps.
+    latest : Tables
+        Those of the last call of `expand`.
     """
 
+    source: Source
+    steady = False
     latest: Tables
 
     def __init__(
-        self, galaxies: GalaxyModel, source: Source, suffix: str = "", bao: Bao | None = None
+        self, galaxies: GalaxyModel, template: Mapping[str, Parameter], suffix: str, bao: Bao | None
     ) -> None:
-        self.galaxies, self.source, self.suffix, self.bao = galaxies, source, suffix, bao
-        self.parameters = {
-            name + suffix: line
-            for name, line in {**galaxies.parameters, **source.parameters}.items()
-        }
+        self.galaxies, self.suffix, self.bao = galaxies, suffix, bao
+        lines = {**galaxies.parameters, **template}
+        self.parameters = {name + suffix: line for name, line in lines.items()}
         self.linear: Mapping[str, LinearPrior] = {
             name + suffix: LinearPrior(line.prior["loc"], line.prior["scale"])
             for name, line in galaxies.linear.items()
@@ -104,7 +85,7 @@ class GalaxyPrediction:
 
     def expand(self, params: Params) -> tuple[Array, Array]:
         """Return the weights and the basis; see `Model`."""
-        self.latest = tables = self.source.tables(params)
+        self.latest = tables = self.source(params)
         if self.bao is None:
             return self.combine(tables, params)
         return self.bao.extend(*self.combine(tables, params), tables.values)

@@ -1,15 +1,15 @@
-"""Template fits: a fixed spectrum with free dilations and a free slope (Brieden et al. 2021)."""
+"""The tables of a fixed cosmology and of a template, with all slow work done beforehand."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from cobaya_shrinkage.models.cosmology import Cosmology, Distances
-from cobaya_shrinkage.models.galaxies import GalaxyModel, Parameter
+from cobaya_shrinkage.models.galaxies import GalaxyModel, Parameter, true_coordinates
+from cobaya_shrinkage.models.prediction import Tables
 from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.models.series import Series, Span
-from cobaya_shrinkage.models.source import Source, Tables
-from cobaya_shrinkage.models.spectra import FixedSpectrum
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 
@@ -24,7 +24,8 @@ TEMPLATES: Mapping[str, Mapping[str, Parameter]] = {
 
 # So wide that even a sampler's wildest proposals stay inside. Three such series cover the prior.
 _SLOPES = Span(0.0, 1.5, 10)
-_TERMS = 6
+# The length of a series over a slow parameter's default prior.
+_FIXED_TERMS, _TEMPLATE_TERMS = 8, 6
 # The true k and μ at which the spectra are tabulated, for a spline and a polynomial in μ².
 _K = np.r_[0.01, 0.5, 1, 2, 3, 5:20:2.5, 20:300:5, 300:600:20, np.geomspace(600, 2e4, 20)] / 1000
 _MU = np.cos(np.pi * (np.arange(5) + 0.5) / 10)
@@ -32,13 +33,45 @@ _MU = np.cos(np.pi * (np.arange(5) + 0.5) / 10)
 _REACH = 1 / (0.8 * 0.8 ** (2 / 3))
 
 
+class FixedTables:
+    """The `Source` of one spectrum, distorted only by a `fiducial` cosmology other than its own.
+
+    With `local`, its series are short, and serve only for derivatives at the fiducial point.
+    """
+
+    def __init__(
+        self,
+        galaxies: GalaxyModel,
+        cosmology: Cosmology,
+        fiducial: Distances | None,
+        suffix: str,
+        local: bool = False,
+    ) -> None:
+        qpar, qper = cosmology.distortion(fiducial)
+        self._values = {"sigma8": cosmology.sigma8, "qpar": qpar, "qper": qper}
+        self._slow = [name + suffix for name in galaxies.slow]
+        lines = [galaxies.parameters[name] for name in galaxies.slow]
+        spans = [Span(p.fiducial, 2 * p.step, 3) if local else p.span(_FIXED_TERMS) for p in lines]
+        key = cache.digest("fixed", galaxies.digest(), cosmology.key, self._values)
+        multipoles = partial(galaxies.multipoles, cosmology.power, qpar, qper)
+        self._series = Series(multipoles, spans, key, galaxies.convolve)
+        self._constant = None if spans else Tables(self._series(())[0], self._values)
+
+    def __call__(self, params: Params) -> Tables:
+        """Return the series' coefficients, with its polynomials at the slow parameters."""
+        if self._constant is not None:
+            return self._constant
+        basis, polynomials = self._series([params[name] for name in self._slow])
+        return Tables(basis, self._values, polynomials)
+
+
 def _tilt(k: Array) -> Array:
     """Return d ln P / d dm, for the pivot 0.03 h/Mpc and the steepness 0.6."""
     return np.tanh(0.6 * np.log(k / 0.03)) / 0.6
 
 
-class TemplateSource(Source):
-    """Tables at any dilation and slope, with no loop integral in a step.
+class TemplateTables:
+    """The `Source` of a spectrum at any dilation and slope (Brieden et al. 2021).
 
     P(k, μ) is tabulated in the true coordinates, as a series in the model's slow parameters and
     the slope. A step sums that series, and interpolates to where the dilations move each k and μ.
@@ -46,17 +79,16 @@ class TemplateSource(Source):
 
     def __init__(
         self,
-        template: str,
         galaxies: GalaxyModel,
-        spectrum: FixedSpectrum,
-        fiducial: Distances | None = None,
-        suffix: str = "",
+        cosmology: Cosmology,
+        fiducial: Distances | None,
+        suffix: str,
+        tilted: bool,
     ) -> None:
         from scipy.interpolate import CubicSpline
 
-        self.parameters = TEMPLATES[template]
-        self._galaxies, self._spectrum, self._suffix = galaxies, spectrum, suffix
-        self._undilated = spectrum.seen_from(fiducial)
+        self._galaxies, self._cosmology, self._suffix = galaxies, cosmology, suffix
+        self._undilated, self._tilted = cosmology.distortion(fiducial), tilted
         self._grid = _K[: np.searchsorted(_K, _REACH * galaxies.k[-1]) + 2]
         self._spline = CubicSpline(self._grid, np.eye(self._grid.size))
         self._from_mu = np.linalg.inv(np.vander(_MU**2))
@@ -70,11 +102,11 @@ class TemplateSource(Source):
         # The series hold the spectra over the square of the tilt, as the loops scale. That leaves
         # a hundredth of the error.
         self._growth = 2.0 * (galaxies.orders > 0)[:, None, None] * _tilt(self._grid)
-        spans = [galaxies.parameters[name].span(_TERMS) for name in galaxies.slow]
+        spans = [galaxies.parameters[name].span(_TEMPLATE_TERMS) for name in galaxies.slow]
         self._slow = [name + suffix for name in galaxies.slow]
-        if "dm" in self.parameters:
+        if tilted:
             spans, self._slow = [*spans, _SLOPES], [*self._slow, "dm" + suffix]
-        key = cache.digest("template", galaxies.digest(), spectrum.key)
+        key = cache.digest("template", galaxies.digest(), cosmology.key)
         self._series = Series(self._true_spectra, spans, key)
 
     def _true_spectra(self, *values: float) -> Array:
@@ -82,21 +114,18 @@ class TemplateSource(Source):
         (dm,) = values[len(slow) :] or (0.0,)
 
         def power(k: Array) -> Array:
-            return self._spectrum.power(k) * np.exp(dm * _tilt(k))
+            return self._cosmology.power(k) * np.exp(dm * _tilt(k))
 
         spectra = self._galaxies.spectra(power, np.tile(self._grid, (_MU.size, 1)), _MU, *slow)
         return (spectra / np.exp(dm * self._growth)).reshape(len(spectra), -1)
 
-    def tables(self, params: Params) -> Tables:
+    def __call__(self, params: Params) -> Tables:
         """Return the tables, the whole distortion, and the σ8 of the untilted template."""
         qiso, qap = params["qiso" + self._suffix], params["qap" + self._suffix]
-        dm = params["dm" + self._suffix] if "dm" in self.parameters else 0.0
-        cosmology = Cosmology(
-            self._spectrum.power,
-            self._undilated.q_parallel * qiso * abs(qap) ** (2 / 3),
-            self._undilated.q_perpendicular * qiso / abs(qap) ** (1 / 3),
-        )
-        k, mu = cosmology.true_coordinates(self._k, self._galaxies.mu)
+        dm = params["dm" + self._suffix] if self._tilted else 0.0
+        qpar = self._undilated[0] * qiso * abs(qap) ** (2 / 3)
+        qper = self._undilated[1] * qiso / abs(qap) ** (1 / 3)
+        k, mu = true_coordinates(self._k, self._galaxies.mu, qpar, qper)
         # Past the grid, which only the last bins of a wider prior reach, the spectra level off.
         along_k = self._spline(np.minimum(k, self._grid[-1]))
 
@@ -109,7 +138,5 @@ class TemplateSource(Source):
         )
         spectra *= np.exp(dm * self._growth)
         seen = spectra.transpose(1, 0, 2) @ along_k.transpose(0, 2, 1)
-        basis = (seen @ self._observe).sum(axis=0) / cosmology.volume_ratio
-
-        values = {"qpar": cosmology.q_parallel, "qper": cosmology.q_perpendicular}
-        return Tables(basis, values | {"sigma8": self._spectrum.sigma8})
+        basis = (seen @ self._observe).sum(axis=0) / (qpar * qper**2)
+        return Tables(basis, {"sigma8": self._cosmology.sigma8, "qpar": qpar, "qper": qper})
