@@ -49,36 +49,30 @@ def install_command(sample: str) -> str:
     return f"cobaya-install cobaya_shrinkage.Boss{sample.title().replace('_', '')}"
 
 
-def _found(sample: str, folder: Folder) -> tuple[dict[str, Any], dict[str, str]]:
-    """Return the best files in a folder by option, and the first name missing for the others."""
+def _has(folder: Folder, *names: str) -> bool:
+    return all(Path(folder, name).expanduser().is_file() for name in names)
+
+
+def _best(sample: str, folder: Folder) -> dict[str, Any]:
+    """Return the files by option: the fine window and the mocks, or what stands in for those."""
     names = release(sample)
-    choices: dict[str, list[tuple[str, ...]]] = {
-        "data": [(names.data,)],
-        "wide_angle": [(names.wide_angle,)],
-        "window": [(names.fine_window,), (names.coarse_window,)],
-        "mocks": [names.mocks],
-        "covariance": [(names.covariance,)],
-    }
-    found: dict[str, Any] = {}
-    missing = {}
-    for option, groups in choices.items():
-        whole = [g for g in groups if all(Path(folder, n).expanduser().is_file() for n in g)]
-        if whole:
-            found[option] = list(whole[0]) if option == "mocks" else whole[0][0]
-        else:
-            missing[option] = groups[-1][0]
-    return found, missing
+    window = names.fine_window if _has(folder, names.fine_window) else names.coarse_window
+    best = {"data": names.data, "wide_angle": names.wide_angle, "window": window}
+    if _has(folder, *names.mocks):
+        return best | {"mocks": list(names.mocks)}
+    return best | {"covariance": names.covariance}
 
 
 def is_installed(sample: str, folder: Folder) -> bool:
     """Say whether a folder holds enough of a sample to run it, if only with the fall-backs."""
-    return set(_found(sample, folder)[1]) in (set(), {"mocks"}, {"covariance"})
+    return _has(folder, *(name for name in _best(sample, folder).values() if isinstance(name, str)))
 
 
 def is_complete(sample: str, folder: Folder) -> bool:
     """Say whether a folder holds the fine window and the mocks too, so nothing is left to fetch."""
-    found, missing = _found(sample, folder)
-    return not missing and found["window"] == release(sample).fine_window
+    names = release(sample)
+    extras = names.fine_window, names.covariance, *names.mocks
+    return is_installed(sample, folder) and _has(folder, *extras)
 
 
 def preset(
@@ -95,38 +89,24 @@ def preset(
     given : mapping
         The user's options. Each that is not None replaces the preset's.
     """
-    found, missing = _found(sample, folder)
-    own = missing | found | {"z": SAMPLES[sample]}
-    if "mocks" in found:
-        del own["covariance"]
-    else:
-        del own["mocks"]
-        own["covariance_n_mocks"] = N_MOCKS
-    if given.get("data") is None:
-        own["rebin"] = REBIN
+    best = _best(sample, folder)
+    own = best | {"z": SAMPLES[sample], "rebin": REBIN}
+    own |= {"covariance_n_mocks": N_MOCKS} if "covariance" in best else {}
     options = overridden(own, given) | {"path": os.fspath(folder)}
-
-    def is_ours(option: str) -> bool:
-        return option in options and given.get(option) is None
-
-    fetch = f"Run `{install_command(sample)}`"
-    for option in filter(is_ours, missing):
-        raise ValueError(
-            f"The BOSS {sample} data are not installed: {folder} lacks {missing[option]}. "
-            f"{fetch}, or set `path` to the folder that holds the files."
-        )
-    notes = []
-    if is_ours("window") and options["window"] != release(sample).fine_window:
+    ours = {key: name for key, name in best.items() if key in options and given.get(key) is None}
+    fetch, notes = f"Run `{install_command(sample)}`", []
+    for name in ours.values():
+        if isinstance(name, str) and not _has(folder, name):
+            raise ValueError(
+                f"The BOSS {sample} data are not installed: {folder} lacks {name}. {fetch}, or "
+                "set `path` to the folder that holds the files."
+            )
+    if ours.get("window") == release(sample).coarse_window:
         notes.append(f"The fine window is not in {folder}, so the coarse one is used.")
-    if is_ours("covariance"):
+    if "covariance" in ours:
+        lacking = f"{folder} holds only the covariance of the {N_MOCKS} mocks. {fetch} for them."
         for option in MOCK_SELECTION:
             if given.get(option) not in (None, 0, "all", [], ()):
-                raise ValueError(
-                    f"`{option}` needs the mocks themselves, and {folder} holds only their "
-                    f"covariance. {fetch} to fetch them."
-                )
-        notes.append(
-            f"The mocks are not in {folder}, so the release's covariance of {N_MOCKS} mocks is "
-            f"used. {fetch} to fetch them."
-        )
+                raise ValueError(f"`{option}` needs the mocks themselves, and {lacking}")
+        notes.append(f"The release's covariance is used, since {lacking}")
     return options, tuple(notes)

@@ -5,30 +5,31 @@ the mocks must reproduce the release's own covariance.
 """
 
 import os
+import time
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from cobaya_shrinkage.datasets import boss
 from cobaya_shrinkage.formats import registry
 from cobaya_shrinkage.formats.disk import reading, tar_members
-from cobaya_shrinkage.measurement.loader import load
-from cobaya_shrinkage.measurement.options import MultipoleFiles
+from cobaya_shrinkage.measurement import MultipoleFiles, load
+from cobaya_shrinkage.support.files import replacing
 
 BASE_URL = (
     "https://raw.githubusercontent.com/fbeutler/fbeutler.github.io/"
     "617ca87c2529e2348ff6aba540be52b8a35e834e/hub/"
 )
-RETRIES = 2
+TRIES = 3
 # Mocks wait here until they have passed the check. Readers pass over a hidden folder.
 _UNCHECKED = ".unchecked"
 
 
 class _UnavailableError(Exception):
-    """A file cannot be had. Not a ValueError, which pooch would try again."""
+    """A file cannot be had."""
 
 
 def _check(name: str, path: Path) -> None:
@@ -40,85 +41,57 @@ def _check(name: str, path: Path) -> None:
         raise ValueError(f"{name} is not a file of the release.")
 
 
-def _is_whole(path: Path) -> bool:
-    try:
-        _check(path.name, path)
-    except (ValueError, OSError):
-        return False
-    return True
-
-
-def _fetch(name: str, folder: Path, progress_bar: bool) -> None:
-    """Download one file. What the folder has under that name is replaced only by a whole one."""
+def _fetch(path: Path, progress_bar: bool, force: bool) -> None:
+    """Download one file, unless it is there and whole. It is replaced only by a whole one."""
     import pooch
     import requests
 
-    base = (os.environ.get("COBAYA_SHRINKAGE_BOSS_URL") or BASE_URL).rstrip("/") + "/"
-    transfer = pooch.HTTPDownloader(progressbar=progress_bar, timeout=60)
-
-    def download(url: str, draft: str, owner: Any) -> None:
+    if not force and _is_whole(path):
+        return
+    url = f"{(os.environ.get('COBAYA_SHRINKAGE_BOSS_URL') or BASE_URL).rstrip('/')}/{path.name}"
+    for attempt in range(1, TRIES + 1):
         try:
-            transfer(url, draft, owner)
-        except requests.HTTPError as error:
-            if error.response is not None and error.response.status_code in (403, 404, 410):
-                raise _UnavailableError(f"{url} is not on the server") from None
-            raise
-        _check(name, Path(draft))
+            with replacing(path) as draft:
+                pooch.HTTPDownloader(progressbar=progress_bar, timeout=60)(url, draft, None)
+                return _check(path.name, draft)
+        except (ValueError, requests.RequestException) as error:
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            if attempt == TRIES or status in (403, 404, 410):
+                raise _UnavailableError(f"{url} failed {attempt} times ({error})") from None
+        time.sleep(attempt)
 
-    # pooch keeps any file that is there if it has no hash for it, so it is given a name of its own.
-    draft = folder / f".{name}.{os.getpid()}"
-    source = pooch.Pooch(
-        folder, base, {draft.name: None}, urls={draft.name: base + name}, retry_if_failed=RETRIES
-    )
+
+def _is_whole(path: Path) -> bool:
+    with suppress(ValueError, OSError):
+        _check(path.name, path)
+        return True
+    return False
+
+
+def _install_mocks(names: boss.Release, folder: Path, progress_bar: bool, force: bool) -> None:
+    """Fetch the mocks, and keep them if they reproduce the release's covariance."""
+    lacking = [name for name in names.mocks if force or not _is_whole(folder / name)]
+    new = {name: folder / _UNCHECKED / name for name in lacking}
+    for path in new.values():
+        _fetch(path, progress_bar, force)
+    files = partial(MultipoleFiles, path=str(folder), data=names.data, rebin=boss.REBIN)
     try:
-        source.fetch(draft.name, downloader=download)
-        draft.replace(folder / name)
-    except (ValueError, requests.RequestException) as error:
-        raise _UnavailableError(f"{base}{name} failed {RETRIES + 1} times ({error})") from None
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _mismatch(names: boss.Release, folder: Path, mocks: list[Path]) -> str | None:
-    """Say how the mocks fail to reproduce the release's covariance, if they do."""
-    common: dict[str, Any] = {"path": folder, "data": names.data, "rebin": boss.REBIN}
-    try:
-        files = MultipoleFiles(**common, covariance=names.covariance, covariance_n_mocks=np.inf)
-        released = load(files).covariance
-        values = load(MultipoleFiles(**common, mocks=tuple(map(str, mocks)))).mocks
+        released = load(files(covariance=names.covariance, covariance_n_mocks=np.inf)).covariance
+        mocks = load(files(mocks=tuple(str(new.get(name, name)) for name in names.mocks))).mocks
+        assert released is not None
+        assert mocks is not None
+        sigma = np.sqrt(np.diag(released))
+        if not (off := np.abs((np.cov(mocks.T) - released) / np.outer(sigma, sigma)).max()) < 1e-8:
+            raise ValueError(f"That of {len(mocks)} mocks is off by {off:.1e} of the variance.")
     except ValueError as error:
-        return str(error)
-    assert released is not None
-    assert values is not None
-    sigma = np.sqrt(np.diag(released))
-    error_size = np.abs((np.cov(values.T) - released) / np.outer(sigma, sigma)).max()
-    if error_size < 1e-8:
-        return None
-    return f"The covariance of {len(values)} mocks is off by {error_size:.1e} of the variance."
-
-
-def _install_mocks(names: boss.Release, folder: Path, progress_bar: bool, force: bool) -> str:
-    """Fetch and check the mocks, and return a note."""
-    waiting = folder / _UNCHECKED
-    paths = []
-    for name in names.mocks:
-        whole = (path for path in (folder / name, waiting / name) if not force and _is_whole(path))
-        path = next(whole, None)
-        if path is None:
-            _fetch(name, waiting, progress_bar)
-        paths.append(path or waiting / name)
-    fault = _mismatch(names, folder, paths)
-    for path in paths:
-        if path.parent == waiting and fault:
+        for path in new.values():
             path.unlink()
-        elif path.parent == waiting:
-            path.replace(folder / path.name)
-    if fault:
         raise ValueError(
-            f"The mocks do not reproduce the release's covariance, {names.covariance}. {fault} "
+            f"The mocks do not reproduce the release's covariance, {names.covariance}. {error} "
             "No new mocks were kept. Install again with `--force` to fetch every file anew."
-        )
-    return "The mocks reproduce the release's covariance."
+        ) from None
+    for name, path in new.items():
+        path.replace(folder / name)
 
 
 def install(
@@ -151,21 +124,17 @@ def install(
     names, folder = boss.release(sample), Path(folder).expanduser().absolute()
     again = f"Run `{boss.install_command(sample)}` to try again."
     notes = []
-
-    def ensure(name: str) -> None:
-        if force or not _is_whole(folder / name):
-            _fetch(name, folder, progress_bar)
-
     try:
         (folder / _UNCHECKED).mkdir(parents=True, exist_ok=True)
         for name in (names.data, names.wide_angle, names.coarse_window, names.covariance):
-            ensure(name)
+            _fetch(folder / name, progress_bar, force)
         try:
-            ensure(names.fine_window)
+            _fetch(folder / names.fine_window, progress_bar, force)
         except _UnavailableError as error:
             notes.append(f"No fine window: {error}. Without it, the coarse one is used. {again}")
         try:
-            notes.append(_install_mocks(names, folder, progress_bar, force))
+            _install_mocks(names, folder, progress_bar, force)
+            notes.append("The mocks reproduce the release's covariance.")
         except _UnavailableError as error:
             notes.append(f"No mocks: {error}. Without them, their covariance is used. {again}")
     except _UnavailableError as error:

@@ -3,23 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+# The preset's options that go with each of its files, and so are void beside the user's own.
+_TIED = {
+    "data": ("rebin",),
+    "mocks": ("covariance", "covariance_n_mocks"),
+    "covariance": ("mocks", "covariance_n_mocks"),
+}
+
 
 def overridden(own: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a preset's options under the user's, less those that the user's make void.
-
-    Parameters
-    ----------
-    own : mapping
-        The preset's file options.
-    given : mapping
-        The user's; None means that the option is not set.
-    """
+    """Return a preset's `own` options under those of the user's that are not None."""
     given = {name: value for name, value in given.items() if value is not None}
-    void: set[str] = set()
-    if "covariance" in given:
-        void |= {"mocks", "covariance_n_mocks"}
-    if "mocks" in given:
-        void |= {"covariance", "covariance_n_mocks"}
+    void = {tied for name in given for tied in _TIED.get(name, ())}
     if "window" in given and not _takes_odd_multipoles(given):
         void.add("wide_angle")
     return {name: value for name, value in own.items() if name not in void} | given

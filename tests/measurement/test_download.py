@@ -11,7 +11,7 @@ from cobaya.model import get_model
 from measurement.toy import archive, ps1d, save
 from runs import command, info_of, only
 
-from cobaya_shrinkage.datasets import boss
+from cobaya_shrinkage.datasets import boss, download
 from cobaya_shrinkage.datasets.download import install
 
 NAMES = boss.release("NGC_z1")
@@ -63,7 +63,7 @@ def server(release, monkeypatch):
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("COBAYA_SHRINKAGE_BOSS_URL", f"http://127.0.0.1:{http.server_port}/hub")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
+        monkeypatch.setattr(download, "time", SimpleNamespace(sleep=lambda _: None))
         yield state
         http.shutdown()
 
