@@ -1,13 +1,17 @@
 """The four verdicts, on mocks whose faults are known, and the files that report them."""
 
+import copy
+import itertools
 import json
 import re
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from runs import info_of, model_of, only, write_multipoles
 from scipy import stats
+from scipy.interpolate import RBFInterpolator
 
 from cobaya_shrinkage import DataVector, check, compare, estimate, fit
 from cobaya_shrinkage.commands.check import error_bars, gaussianity, pairs
@@ -16,6 +20,7 @@ from cobaya_shrinkage.commands.check.paragraph import write_methods
 from cobaya_shrinkage.commands.shared.refits import Recipe, Trial
 from cobaya_shrinkage.commands.shared.run import open_run
 from cobaya_shrinkage.estimators.contract import Request
+from cobaya_shrinkage.estimators.table import ESTIMATORS, Estimator
 from cobaya_shrinkage.support.linalg import least_quadratic
 
 HOSTILE = "<img src=x onerror=alert(1)> 5% \\input{x} $a_b$"
@@ -264,6 +269,118 @@ def test_the_range_of_the_worth_holds_the_true_one():
     assert pairs.worth(estimate(noise(15), "qis"), Recipe("qis", Request(noise(15))), None) is None
 
 
+def methods(folder):
+    return " ".join((folder / "methods.tex").read_text().split())
+
+
+def test_a_model_through_noisy_simulations_fails_for_its_roughness(real_data, tmp_path):
+    suite = dict(np.load(real_data("suites") / "minkowski.npz"))
+    places = [[*suite["parameter_names"]].index(name) for name in ("Om", "sigma8")]
+    points, first = np.unique(suite["parameters"][:, places], axis=0, return_index=True)
+    rough = RBFInterpolator(points, suite["simulations"].mean(axis=1)[first])
+
+    class Interpolated(DataVector):
+        def model_vector(self, a, b):
+            return rough([[a, b]])[0]
+
+    np.savez(
+        tmp_path / "m.npz", mocks=suite["mocks"][100:160], x=suite["x"], segment=suite["segment"]
+    )
+    np.save(tmp_path / "d.npy", suite["mocks"][0])
+    params = {
+        "a": {"prior": {"min": 0.1, "max": 0.5}, "ref": 0.29},
+        "b": {"prior": {"min": 0.0, "max": 1.5}, "ref": 0.15},
+    }
+    like = {"external": Interpolated, "path": str(tmp_path), "data": "d.npy", "mocks": "m.npz"}
+    result = check({"likelihood": {"toy": like}, "params": params}, tmp_path, jobs=1)
+    verdict, coverage = result.sections[0].verdicts[0], result.numbers["toy"]["coverage68"]
+    assert (verdict.passed, "rough" in verdict.advice) == (False, True)
+    assert f"{min(coverage.values()):.0%}".replace("%", r"\%") in methods(tmp_path)
+
+
+def test_a_scaled_covariance_is_tested_at_the_mocks_volume_and_the_data_test_the_scale(tmp_path):
+    plain = numbers(toy(tmp_path, noise(60), likelihood_form="gaussian"))
+    scaled = {"covariance_scale": 0.0769, "likelihood_form": "gaussian"}
+    run = toy(tmp_path, noise(60), data=noise(13, 1).mean(axis=0), **scaled)
+    verdict = check(run, jobs=1).sections[0].verdicts[0]
+    assert (verdict.passed, "taken on trust" in verdict.advice) == (True, True)
+    for key in ("scatter_ratios", "pulls"):
+        assert verdict.numbers[key]["b"] == pytest.approx(plain[key]["b"], abs=1e-3)
+    assert passed(numbers(toy(tmp_path, noise(60), **scaled)))[0] is None
+
+
+def test_every_parameter_is_reported_under_its_label(tmp_path):
+    class Seven(DataVector):
+        def model_vector(self, **amplitudes):
+            return np.cos(np.outer(X, np.pi * np.arange(7))) @ [amplitudes[k] for k in "abcdefg"]
+
+    run = toy(tmp_path, noise(60), Seven)
+    run["params"] = {name: WIDE | {"latex": rf"\alpha_{name}"} for name in "abcdefg"}
+    run["params"]["h"] = {"derived": "lambda a, g: a + g", "latex": r"q_\parallel"}
+    run["params"]["i_"] = {"derived": "lambda a, b: a - b", "latex": r"\input{x}"}
+    (section,) = check(run, jobs=1).sections
+    write_methods([section], tmp_path)
+    for key in ("scatter_ratios", "coverage68", "skewness"):
+        assert [*section.numbers[key]] == [*"abcdefgh", "i_"]
+    for label in (r"$\alpha_g$", r"$q_\parallel$", r"i\_"):
+        assert methods(tmp_path).count(f"for {label}") == 2
+    titles = [panel.args[2] for panel in section.verdicts[0].figures[0].panels]
+    assert titles[7:] == [r"pull of $q_\parallel$", "pull of i_"]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("estimator", ["empirical_bayes", "qis"])
+def test_mocks_that_cannot_be_held_out_are_counted_out_quietly(estimator, tmp_path):
+    deviations = noise(60)
+    deviations[:, 10:] = 0
+    deviations[[3, 40], [10, 11]] = 1
+    run = toy(tmp_path, deviations, estimator=estimator, allow=["outliers"])
+    (section,) = check(run, jobs=1).sections
+    write_methods([section], tmp_path)
+    assert section.numbers["n_tested"] == len(section.numbers["pull_rows"]) == 48
+    assert "48 of the 60 mocks were fitted" in str(section)
+    assert "fitted 48 mocks (of 60" in methods(tmp_path)
+
+
+def test_only_a_stated_speed_and_never_the_clock_keeps_the_fits_linear(tmp_path, monkeypatch):
+    run = toy(tmp_path, noise(20), Curved)
+    expected = numbers(run)
+    for clock in ("process_time", "perf_counter"):
+        monkeypatch.setattr(time, clock, itertools.count(step=100.0).__next__)
+    assert numbers(run) == expected
+    assert expected["full_fits"]
+    assert not numbers(toy(tmp_path, noise(20), Curved, speed=1))["full_fits"]
+
+
+def test_a_new_estimator_brings_its_own_words(tmp_path, monkeypatch):
+    line = Estimator(ESTIMATORS["qis"].function, lambda d: 3)
+    described = replace(line, description="a new way", citation="Hall2019")
+    for new, words in ((line, r"as new\_one."), (described, r"as a new way \citep{Hall2019}")):
+        monkeypatch.setitem(ESTIMATORS, "new_one", new)
+        write_methods(
+            check(toy(tmp_path, noise(20), estimator="new_one"), jobs=1).sections, tmp_path
+        )
+        assert words in methods(tmp_path)
+
+
+def test_a_covariance_or_a_target_is_tested_against_the_mocks(tmp_path):
+    np.save(tmp_path / "c.npy", 0.6 * COVARIANCE)
+    run = toy(tmp_path, noise(80), covariance="c.npy", covariance_n_mocks=np.inf, n_mocks=60)
+    before, given = copy.deepcopy(run), numbers(run)
+    assert (given["verdicts"]["error_bars"]["answer"], run) == ("No: too small", before)
+    assert given["amplitude"][0] == pytest.approx(1 / 0.6, rel=0.1)
+    assert len(given["pull_rows"]) == 60
+    with pytest.raises(ValueError, match="not both"):
+        fit(run)
+    run = toy(tmp_path, noise(60), estimator="empirical_bayes", target="c.npy")
+    (section,) = check(run, jobs=1).sections
+    write_methods([section], tmp_path)
+    assert (passed(section.numbers)[0], passed(section.numbers)[4]) == (True, False)
+    assert section.numbers["amplitude"] == pytest.approx(given["amplitude"])
+    assert section.numbers["target_ratios"]["a"] == pytest.approx(given["scatter_ratios"]["a"])
+    assert "We tested the target itself against 60 mocks" in methods(tmp_path)
+
+
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("check")
@@ -317,6 +434,8 @@ def test_the_methods_cite_only_what_was_used_and_names_stay_text(report, tmp_pat
     ratio, error = report[0].numbers[HOSTILE]["scatter_ratios"]["f"]
     assert rf"${ratio:.2f} \pm {error:.2f}$ for $f$" in text
     assert "too few to test their Gaussianity" in text
+    assert "power-spectrum multipoles (P0 and P2 in bins centred on k = 0.01" in text
+    assert "are that package's own" in text
     for options, keys in [
         ({"estimator": "sample"}, {"Percival2022"}),
         ({"estimator": "sample", "likelihood_form": "gaussian"}, {"Hartlap2007"}),

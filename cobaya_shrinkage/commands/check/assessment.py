@@ -35,15 +35,26 @@ def scatter_verdict(subject: Subject) -> Verdict:
 
 def honesty(subject: Subject) -> Verdict:
     """Return the verdict on the error bars: their scatter, their coverage and the data's χ²."""
-    parts = [scatter_verdict(subject)]
+    own, scale = subject.unscaled(), subject.recipe.scale
+    parts = [scatter_verdict(own)]
     if "scatter_ratios" in parts[0].numbers:
-        parts += [pulls.verdict(subject), *([pulls.data_verdict(subject)] if subject.run else [])]
+        parts.append(pulls.verdict(own))
+        if subject.run:
+            parts.append(
+                pulls.data_verdict(subject, [(at, e.scaled(scale)) for at, e in own.held_out])
+            )
+    if scale != 1:
+        advice = (
+            f"The mocks are fitted at their own volume. That the data have {scale:g} times their "
+            "variance (covariance_scale) is taken on trust."
+        )
+        parts.append(Verdict("error_bars", "", advice, passed=True))
     return together(*parts)
 
 
 def _of_target(subject: Subject, target: Array) -> Verdict:
     """Test a target as if it were the covariance. Its parameters' ratios get keys of their own."""
-    found = scatter_verdict(subject.under(subject.recipe.scale * target))
+    found = scatter_verdict(subject.unscaled().under(target))
     numbers = {key.replace("scatter_", "target_"): value for key, value in found.numbers.items()}
     del numbers["n_tested"]
     advice = "The estimate only leans on the target. The first question tests the errors in use."

@@ -71,7 +71,7 @@ def parameter_ratios(subject: Subject) -> dict[str, Measured]:
     It takes the linear response of the best fit to a mock's noise, whose distribution under a
     right covariance is known whatever the priors and the model's curvature.
     """
-    fits = subject.held_out_fits(held_out_noise(subject.noise))
+    fits = subject.held_out_fits(held_out_noise(subject.mocks))
     squares = np.vstack([_as_chi_squared((f.shifts / f.scatters) ** 2, 1, f.dof) for f in fits])
     ratios = (Measured(*variance_ratio(column, 1)) for column in squares.T)
     return dict(zip(subject.names, ratios, strict=True))
@@ -79,7 +79,7 @@ def parameter_ratios(subject: Subject) -> dict[str, Measured]:
 
 def _residual_ratio(subject: Subject) -> Measured:
     """Return the same in the directions that no parameter absorbs, from the mocks' least χ²."""
-    noise, dof, parts = held_out_noise(subject.noise), subject.dof, []
+    noise, dof, parts = held_out_noise(subject.mocks), subject.dof, []
     for rows, estimate in subject.held_out:
         least = least_quadratic(noise[rows], estimate.covariance, subject.directions)
         if estimate.noise == "wishart":
@@ -96,11 +96,6 @@ def _caveats(subject: Subject, count: int) -> Iterator[str]:
         yield (
             f"The other {missing} were not tested, since no estimate could be made without them. "
             "If they hold a bin's only counts, the test flatters it: join or cut such bins."
-        )
-    if (scale := subject.recipe.scale) != 1:
-        yield (
-            f"The mocks test the covariance at their own volume. That the data have {scale:g} "
-            "times their variance (covariance_scale) is taken on trust."
         )
     if subject.analysis.measurement.added is not None:
         yield "The mocks do not hold covariance_add, so their fits leave it out."

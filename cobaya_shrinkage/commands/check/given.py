@@ -65,7 +65,7 @@ def leftovers(white: Array) -> dict[str, tuple[float, float]]:
 
 def _shape(subject: Subject, matrix: Array) -> Verdict:
     """Search the whitened mocks for what the matrix leaves out."""
-    noise, bins, factor = subject.noise, subject.analysis.measurement.bins, cholesky(matrix)
+    noise, bins, factor = subject.deviations, subject.analysis.measurement.bins, cholesky(matrix)
     # These n − 1 rows are independent, and each is nearly one mock.
     rows = noise[1:] + noise[0] / (math.sqrt(len(noise)) - 1)
     white = linalg.solve_triangular(factor, rows.T, lower=True).T
@@ -101,7 +101,7 @@ def _blocks(bins: Bins) -> dict[str, IntArray]:
 
 def _variances(subject: Subject, matrix: Array) -> Verdict:
     """Compare the mocks' variance with the matrix's: overall, by block, and for lone parameters."""
-    noise, (n, d) = subject.noise, subject.noise.shape
+    noise, (n, d) = subject.deviations, subject.deviations.shape
     parts = _blocks(subject.analysis.measurement.bins)
     whole = Measured(*amplitude(noise, matrix))
     blocks = {k: Measured(*amplitude(noise[:, at], matrix[at][:, at])) for k, at in parts.items()}

@@ -15,6 +15,7 @@ from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.goodness import Goodness
 from cobaya_shrinkage.commands.shared.linearised import NOMINAL
 from cobaya_shrinkage.commands.shared.plots import Plot, histogram, titled
+from cobaya_shrinkage.commands.shared.refits import Refit
 from cobaya_shrinkage.commands.shared.wording import listed, span
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.support.arrays import Array, IntArray
@@ -58,7 +59,7 @@ class Pulls:
 
 def _linear_pulls(subject: Subject) -> Pulls:
     offset = subject.gradients @ (subject.linear.centre - subject.mean_fit.values)
-    fits = subject.held_out_fits(subject.noise + subject.linear.residual)
+    fits = subject.held_out_fits(subject.deviations + subject.linear.residual)
     parts = [[one.shifts + offset, one.errors, one.scatters / one.scales] for one in fits]
     shifts, errors, shares = np.concatenate(parts, axis=1)
     rows = np.concatenate([rows for rows, _ in subject.held_out])
@@ -68,7 +69,7 @@ def _linear_pulls(subject: Subject) -> Pulls:
 
 def full_pull(subject: Subject, estimate: Estimate, row: int) -> Array:
     """Return one mock's pulls and errors from the full model; NaN if its fit does not converge."""
-    data = subject.mocks.mean(axis=0) + subject.noise[row]
+    data = subject.mocks[row]
     try:
         found = subject.values_at(best := subject.full_fit(data, estimate, subject.form(estimate)))
         shifts = [found[name][0] - subject.quantities[name][0] for name in subject.names]
@@ -119,10 +120,12 @@ def verdict(subject: Subject) -> Verdict:
         f"of cases (± {math.sqrt(nominal * (1 - nominal) / m):.0%}). {pulls.how}"
     )
     advice, outcome = [], judged({}, True)
-    chances = stats.binom.cdf(np.rint(m * inner), m, nominal) * free.sum()
-    short = free & (chances < 5 * FALSE_ALARMS) & (inner < math.erf((2 * MATTERS) ** -0.5))
-    if pulls.in_full and short.any():
-        sure = chances[short].min() < FALSE_ALARMS / 2
+    # A flat prior narrows an error bar and not the scatter, so that much is allowed for.
+    due = 2 * stats.norm.cdf(np.outer([1, 2], pulls.expected / MATTERS**0.5)) - 1
+    chances = stats.binom.cdf(np.rint(m * np.array([inner, outer])), m, due).min(axis=0)
+    chances *= 2 * len(names)
+    if pulls.in_full and (short := chances < 5 * FALSE_ALARMS).any():
+        sure = chances.min() < FALSE_ALARMS / 2
         outcome = ("No: too small", False) if sure else ("Cannot tell", None)
         advice.append(
             f"The intervals of {listed([*names[short]])} cover too seldom. Unless the ratios are "
@@ -153,11 +156,11 @@ def verdict(subject: Subject) -> Verdict:
     return Verdict("error_bars", finding, " ".join(advice), *outcome, numbers, figures, [table])
 
 
-def data_verdict(subject: Subject) -> Verdict:
+def data_verdict(subject: Subject, held_out: list[Refit]) -> Verdict:
     """Place the data's χ² among the mocks'. Unless they are alike, the mocks vouch for nothing."""
     assert subject.run is not None
     best = subject.run.best_fit([subject.term])
-    data = Goodness(subject.analysis, best.vectors[0], best.jacobians[0], subject.held_out)
+    data = Goodness(subject.analysis, best.vectors[0], best.jacobians[0], held_out)
     p_value = data.tests[0].p_value if data.tests else math.nan
     numbers = {"data_chi2": data.least, "data_dof": subject.dof, "data_p_value": p_value}
     if math.isnan(data.least):

@@ -41,8 +41,8 @@ class Subject:
 
     Attributes
     ----------
-    mocks, deviations, noise : ndarray, shape (n, d)
-        As they are; less their mean; and that at the data's volume, by `covariance_scale`.
+    mocks, deviations : ndarray, shape (n, d)
+        As they are, and less their mean.
     unit : str
         What those rows are called.
     survey : Estimate
@@ -81,7 +81,6 @@ class Subject:
         mean = self.mocks.mean(axis=0)
         self.mean_fit = best = self.full_fit(mean, self.survey, GAUSSIAN)
         self.deviations, self.residual = self.mocks - mean, mean - best.vectors[0]
-        self.noise = self.deviations * self.recipe.scale**0.5
         self.linear, self.quantities = LinearModel.around(best, mean, None), self.values_at(best)
         # Marginalised parameters are of no interest, unless there are no others.
         wanted = self.quantities.keys() - best.names | best.point.keys() or self.quantities
@@ -101,8 +100,20 @@ class Subject:
         """Return the same mocks and model under a covariance of the data that is taken as known."""
         method = replace(self.analysis.method, likelihood_form="auto")
         given = replace(self.analysis, method=method, estimate=Estimate("sample", matrix, np.inf))
-        own = self.analysis.estimate
+        request = replace(self.recipe.request, target=matrix / self.recipe.scale)
+        own = replace(self.recipe, request=request).estimate(np.arange(len(self.mocks)))
         return Subject(given, self.n_parameters, self.term, self.mapper, self.run, own)
+
+    def unscaled(self) -> "Subject":
+        """Return the same at the mocks' own volume, where alone they can test a covariance."""
+        if (scale := self.recipe.scale) == 1:
+            return self
+        method = replace(self.analysis.method, covariance_scale=1)
+        own = replace(
+            self.analysis, method=method, estimate=self.analysis.estimate.scaled(1 / scale)
+        )
+        corrected = self.corrected and self.corrected.scaled(1 / scale)
+        return Subject(own, self.n_parameters, self.term, self.mapper, self.run, corrected)
 
     def form(self, estimate: Estimate) -> Form:
         """Return the run's form for another estimate."""
