@@ -28,7 +28,7 @@ from cobaya_shrinkage.theories.parallel import spread
 _NAME = "mocks"
 _REPLACED = "they replace the covariance"  # A note of the reader's, which is not true here.
 # The priors are this many errors wide: they leave each fit free, and degenerate ones solvable.
-_WIDE = 1e3
+_WIDE = 1e5
 
 
 def subject_of(analysis: Analysis, names: Sequence[str] | None, jobs: int | None) -> Subject:
