@@ -29,7 +29,7 @@ def draw(matrices: Mapping[str, Array], bins: Bins | None) -> Figure:
         axes[name].set_title(name, size=10)
     figure.colorbar(image, ax=[axes[name] for name in matrices], label="correlation", shrink=0.8)
     axes["errors"].set(yscale="log", ylabel="error")
-    axes["errors"].legend()
+    figure.legend(handles=axes["errors"].lines, loc="outside upper center", ncols=3)
     axes["ratios"].set(xlabel="bin of the data vector", ylabel="error / estimate's")
     if bins is not None and len(starts := [at[0] for at in bins.segments.values()]) > 1:
         starts = starts[:: -(-len(starts) // 15)]

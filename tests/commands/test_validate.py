@@ -73,6 +73,11 @@ def test_few_mocks_cannot_tell_but_can_refute():
     assert (found(draw(8), TRUTH)["passed"], found(draw(8), TRUTH / 3)["passed"]) == (None, False)
 
 
+def test_a_matrix_that_was_made_from_the_mocks_gets_no_pass():
+    mocks = draw(60)
+    assert found(mocks, np.cov(mocks.T))["passed"] is None
+
+
 def test_a_kind_of_correlation_is_a_block_too():
     kind = np.repeat(["xi_plus", "xi_plus", "xi_minus"], 12)
     bins = AngularCorrelationBins(X, kind, np.repeat([1, 2, 1], 12), np.repeat([1, 2, 1], 12))
@@ -182,6 +187,7 @@ def test_the_command_writes_checks_files_and_takes_the_datas_own_matrix(files, b
     [
         ("--covariance short.npy", "`covariance`: short.npy has the shape (35, 35)"),
         ("--covariance singular.npy", "`covariance` is not positive definite"),
+        ("--covariance gaussian", "must be a matrix"),
         ("--covariance absent.npy", "absent.npy"),
         ("--covariance right.npy --target empirical", "Leave out `target`"),
         ("--covariance right.npy --directions rows.npy --names a", "each of the 2 directions"),

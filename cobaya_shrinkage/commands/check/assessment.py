@@ -29,7 +29,7 @@ def scatter_verdict(subject: Subject) -> Verdict:
         return found
     variances, *others = given.verdicts(subject)
     found = together(variances, found, *others)
-    advice = "Mend the matrix, or give it to `estimate` as the `target` and test that. "
+    advice = "Mend the matrix, or give it to estimate as the target and test that. "
     return found if found.passed is not False else replace(found, advice=advice + found.advice)
 
 
@@ -39,10 +39,7 @@ def honesty(subject: Subject) -> Verdict:
     parts = [scatter_verdict(own)]
     if "scatter_ratios" in parts[0].numbers:
         parts.append(pulls.verdict(own))
-        if subject.run:
-            parts.append(
-                pulls.data_verdict(subject, [(at, e.scaled(scale)) for at, e in own.held_out])
-            )
+        parts += [pulls.data_verdict(subject, own.held_out)] if subject.run else []
     if scale != 1:
         advice = (
             f"The mocks are fitted at their own volume. That the data have {scale:g} times their "
@@ -69,9 +66,9 @@ class Assessment:
     verdicts: list[Verdict]
     analysis: Analysis
     n_parameters: int
+    labels: Mapping[str, str] = field(default_factory=dict)
     truth: Mapping[str, float] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
-    labels: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, name: str, subject: Subject, truth: Mapping[str, float]) -> Self:
@@ -81,9 +78,7 @@ class Assessment:
         target = subject.recipe.request.target
         if subject.corrected is None and isinstance(target, np.ndarray):
             verdicts.append(_of_target(subject, target))
-        return cls(
-            name, verdicts, subject.analysis, subject.n_parameters, truth, {}, subject.labels
-        )
+        return cls(name, verdicts, subject.analysis, subject.n_parameters, subject.labels)
 
     def __str__(self) -> str:
         return "\n\n".join([self.name, *map(str, self.verdicts)])

@@ -1,6 +1,5 @@
 """Whether a run's error bars can be trusted, as its own mocks tell it."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from cobaya_shrinkage.commands.check.assessment import FILES, Assessment, CheckF
 from cobaya_shrinkage.commands.check.pairs import stated_worth
 from cobaya_shrinkage.commands.check.questions import QUESTIONS, Verdict
 from cobaya_shrinkage.commands.check.subject import Subject
-from cobaya_shrinkage.commands.shared.page import claim_report
+from cobaya_shrinkage.commands.shared.page import Output, claim_report
 from cobaya_shrinkage.commands.shared.run import Run, RunInput, open_run, term
 from cobaya_shrinkage.commands.shared.wording import listed
 from cobaya_shrinkage.estimators.method import Method
@@ -25,9 +24,7 @@ def subject_of(run: Run, like: ShrinkageLikelihood) -> Subject:
     if options := run.aside.get(like.get_name()):
         found = like.reread(options | {"covariance": None, "covariance_n_mocks": None})
         matrix, scale = like.estimate.corrected_covariance, analysis.method.covariance_scale
-        method = Method(
-            target="covariance.npy", covariance_scale=scale, allow=analysis.method.allow
-        )
+        method = Method(target="given.npy", covariance_scale=scale, allow=analysis.method.allow)
         own = analyse(replace(found, target=matrix / scale), method, like.around)
         measurement = replace(analysis.measurement, mock_ids=found.mock_ids)
         analysis = replace(analysis, measurement=measurement, request=own.request)
@@ -44,7 +41,7 @@ def _without_mocks(like: ShrinkageLikelihood) -> Assessment:
 
 def check(
     run: RunInput,
-    output: str | os.PathLike[str] | None = None,
+    output: Output = None,
     truth: Mapping[str, float] | None = None,
     *,
     jobs: int | None = None,
@@ -90,9 +87,8 @@ def check(
     sections, notes = [], opened.warnings
     for like in opened.likelihoods:
         options = {**like.record().origin["options"], "boss": getattr(like, "_sample", "")}
-        sections.append(
-            replace(found.get(like) or _without_mocks(like), truth=truth, options=options)
-        )
+        section = found.get(like) or _without_mocks(like)
+        sections.append(replace(section, truth=truth, options=options))
     if len(sections) > 1:
         notes.append(
             "Each likelihood is fitted alone. A joint fit has a smaller σ for a bias to pass."

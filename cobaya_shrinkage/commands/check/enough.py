@@ -92,13 +92,13 @@ def verdict(subject: Subject) -> Verdict:
     """Say what the estimate is worth, and what its noise costs."""
     n, estimate = len(subject.mocks), subject.analysis.estimate
     if subject.corrected:
-        finding = f"The matrix takes no mocks. These {n} test an error bar to {_reach(n)}."
+        finding = f"The matrix is given, and {n} mocks test its error bars to {_reach(n)}."
         outcome = ("Yes", True) if n >= LEAST_TO_PASS else ("Cannot tell", None)
-        return Verdict("enough_mocks", finding, f"It takes {LEAST_TO_PASS} to reach 10%.", *outcome)
+        return Verdict("enough_mocks", finding, f"A pass takes {LEAST_TO_PASS} mocks.", *outcome)
     worths = worth(estimate, subject.recipe, subject.mapper)
     answer, passed = judge(subject, worths)
     sizes, errors = _settling(subject)
-    finding, table = "With so few mocks to spare, the estimate's accuracy was not measured.", []
+    finding, tables = "With so few mocks to spare, the estimate's accuracy was not measured.", []
     if worths is not None:
         finding = f"The covariance is the sample covariance of {n} {subject.unit}."
         if worths[0] < worths[1]:
@@ -107,7 +107,7 @@ def verdict(subject: Subject) -> Verdict:
                 f"from {_count(worths)} (a 90% range)."
             )
         finding += f" That much noise adds {_percent(_cost(subject, worths))} to a fit's scatter."
-        table = [_purchase(subject, worths, *more) for more in _MORE.items()]
+        tables = [[_purchase(subject, worths, *more) for more in _MORE.items()]]
     figures = []
     if len(sizes) > 1:
         moved = np.abs(errors[sizes == sizes[0]] - 1).max()
@@ -129,6 +129,4 @@ def verdict(subject: Subject) -> Verdict:
         default = estimate.noise == "predictive"
         advice += " Use more mocks" + (", or fewer bins." if default else ", or empirical_bayes.")
     numbers = {"equivalent_n_mocks": worths}
-    return Verdict(
-        "enough_mocks", finding, advice, answer, passed, numbers, figures, [table] * bool(table)
-    )
+    return Verdict("enough_mocks", finding, advice, answer, passed, numbers, figures, tables)

@@ -111,7 +111,7 @@ def _caveats(subject: Subject, count: int) -> Iterator[str]:
 def verdict(subject: Subject) -> Verdict:
     """Compare the scatter of the held-out mocks' fits with their error bars."""
     n, count = len(subject.mocks), sum(len(rows) for rows, _ in subject.held_out)
-    if count < 4:
+    if count < 4 and not subject.corrected:
         finding = "The estimator cannot spare a mock, so the error bars were not tested."
         return Verdict("error_bars", finding, "Use a few more mocks.")
     found, is_own = parameter_ratios(subject), subject.corrected is None
@@ -136,7 +136,7 @@ def verdict(subject: Subject) -> Verdict:
         advice.append(
             "The estimate had to learn strong modes from few mocks. Along them, a parameter's "
             f"error could be {risk**0.5:.2g} times too small, unseen by this test. Give your "
-            "model's `directions` or `models`, here and to `estimate`."
+            "model's `directions` or `models`, here and to estimate."
         )
     numbers |= {"n_tested": count, "scatter_limit": limit}
     return Verdict("error_bars", finding, " ".join(advice), *judged(failed, decisive), numbers)

@@ -83,10 +83,14 @@ def _shape(subject: Subject, matrix: Array) -> Verdict:
         )
         panel = partial(by_bin, mode / mode[peak], 0, "mode / σ")
         figures = [Plot("mode", "The worst mode, in each bin's σ.", [panel], (8, 2.8))]
-    finding += f" The matrix misses correlations of {listed(failed)}." if failed else ""
+    finding += f" The matrix has the wrong correlations in {listed(failed)}." if failed else ""
+    spread, p_value = found.get("the bins at large", (0, 0))
+    # A matrix that has taken up half of the mocks' own noise was made from them.
+    if is_theirs := 1 - p_value < _OTHER and spread < -len(matrix) / len(white) / 2:
+        finding += " The matrix follows the noise of these very mocks, so only others can test it."
     numbers = {"worst_mode": {"variance": variance, "limit": limit, "p_value": chance}}
     numbers["correlation_faults"] = {name: found[name][1] for name in failed}
-    outcome = judged(dict.fromkeys(failed, "wrongly correlated"), True)
+    outcome = judged(dict.fromkeys(failed, "wrongly correlated"), not is_theirs)
     return Verdict("error_bars", finding, "", *outcome, numbers, figures)
 
 
@@ -117,7 +121,7 @@ def _variances(subject: Subject, matrix: Array) -> Verdict:
         finding += f" By block, the ratio is {span((r.value for r in blocks.values()), '.2f')}."
     for fault in dict.fromkeys(failed.values()):
         ratios = {name: every[name] for name in failed if failed[name] == fault}
-        finding += f" The matrix is {fault}, with {each(ratios)}."
+        finding += f" The matrix is {fault}, with ratios of {each(ratios)}."
     if not failed:
         finding += f" At 2σ, the variance is under {upper_limit(whole):.2f} times the matrix's"
         worst = max(map(upper_limit, blocks.values()), default=0)
@@ -134,7 +138,8 @@ def _variances(subject: Subject, matrix: Array) -> Verdict:
     ]
     caption = (
         "The mocks' variance over the matrix's, and their χ² under it. A right matrix gives the "
-        "curve, and keeps 95% of the points in the bands."
+        "curve, and keeps 95% of the points in the bands. In the table, a parameter “alone” is "
+        "fitted with the others held."
     )
     table = [
         {"part": name, "mocks' variance / matrix's": str(ratio), "fault": failed.get(name, "–")}

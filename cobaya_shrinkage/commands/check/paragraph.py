@@ -3,7 +3,8 @@
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from cobaya_shrinkage.analysis.analysis import Analysis
 from cobaya_shrinkage.commands.shared.page import load_template
-from cobaya_shrinkage.commands.shared.wording import Measured, each, listed, roughly, span
+from cobaya_shrinkage.commands.shared.wording import Measured, listed, roughly, span
 from cobaya_shrinkage.estimators.table import ESTIMATORS
 from cobaya_shrinkage.statistics import Bins, JointBins
 from cobaya_shrinkage.support.files import write_whole
@@ -23,7 +24,11 @@ _ESCAPES = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "ℓ": r"$\ell$"}
     | {sign: f"$\\{unicodedata.name(sign).split()[-1].lower()}$" for sign in "γθκξσχ"}
 )
-_GENERIC_TARGETS = {"generic", "modes", "factors", "isotropic", "diagonal"}
+# By a word in a target's name. Any other target is a statistic's physical one.
+_TARGETS = {"user": "a covariance of our own", "empirical": "diagonal"}
+_TARGETS |= {"analytical": "the variance of Gaussian modes, with no shot noise"}
+_TARGETS |= dict.fromkeys(("generic", "modes", "factors", "isotropic", "diagonal"), "a generic one")
+_SECOND = "the covariance of {} approximate mocks"
 _MOST_SEGMENTS = 6
 
 
@@ -31,12 +36,9 @@ def _measured(pair: Sequence[float]) -> str:
     return f"${Measured(*pair)}$".replace("±", r"\pm")
 
 
-def _symbol(labels: Mapping[str, str], name: str) -> str:
-    return f"${labels[name]}$" if name in labels else name.translate(_ESCAPES)
-
-
-def _each(labels: Mapping[str, str], values: Mapping[str, Any], show: Any = _measured) -> str:
-    return each({_symbol(labels, name): show(value) for name, value in values.items()})
+def _each(labels: Mapping[str, str], pairs: Mapping[str, Sequence[float]]) -> str:
+    symbols = (f"${labels[k]}$" if k in labels else k.translate(_ESCAPES) for k in pairs)
+    return listed([f"{_measured(v)} for {k}" for k, v in zip(symbols, pairs.values(), strict=True)])
 
 
 def _statistics(bins: Bins) -> list[Bins]:
@@ -59,46 +61,40 @@ def _scales(bins: Bins) -> str:
 
 def _targets(analysis: Analysis) -> dict[str, float]:
     """Return a phrase for each kind of target that was used, with its share of the estimate."""
-    request, statistics = analysis.request, _statistics(analysis.measurement.bins)
-    cited = {rf"{s.description} \citep{{{s.citation}}}": None for s in statistics if s.citation}
-    phrases = {"user": "a covariance of our own", "generic": "a generic covariance"}
-    phrases["gaussian"] = f"the Gaussian covariance of {listed([*cited] or [Bins.description])}"
-    phrases["empirical"], phrases["analytical"] = "diagonal", "the variance of Gaussian modes"
-    if request is None or analysis.estimate.noise == "none":
+    if (request := analysis.request) is None or analysis.estimate.noise == "none":
         return {}
-    kind = request.target if isinstance(request.target, str | None) else "user"
-    if request.approximate is not None:
-        kind = "approximate"
-        phrases[kind] = f"the covariance of {len(request.approximate)} approximate mocks"
-    shares: dict[str, float] = {}
-    for name, weight in analysis.estimate.diagnostics.get("weights", {}).items():
-        words = {*name.split()}
-        own = "generic" if words & _GENERIC_TARGETS else "gaussian"
-        phrase = phrases[min(words & {"approximate", "user"}, default=own)]
-        shares[phrase] = shares.get(phrase, 0) + weight
-    return {k: share for k, share in shares.items() if share >= 0.005} or (
-        {phrases[kind]: 1} if kind in phrases else {}
+    second, statistics = request.approximate, _statistics(analysis.measurement.bins)
+    cited = {rf"{s.description} \citep{{{s.citation}}}": None for s in statistics if s.citation}
+    physical = f"the Gaussian covariance of {listed([*cited] or [Bins.description])}"
+    phrases = (
+        _TARGETS if second is None else {"approximate": _SECOND.format(len(second))} | _TARGETS
     )
+    only = "user" if isinstance(request.target, np.ndarray) else request.target
+    only = only if second is None else "approximate"
+    shares: Counter[str] = Counter()
+    weights = analysis.estimate.diagnostics.get("weights", {only: 1} if only else {})
+    for name, weight in weights.items():
+        shares[next((phrases[k] for k in phrases if k in name.split()), physical)] += weight
+    return {phrase: share for phrase, share in shares.items() if share >= 0.005}
 
 
-def _paragraphs(sections: Sequence[Any]) -> Iterator[str]:
+def _paragraph(section: Any, several: bool) -> str:
     template = load_template("check/methods.tex", "<%", "%>", "<<", ">>", "<#", "#>")
-    helpers = {"escapes": _ESCAPES, "measured": _measured, "listed": listed, "roughly": roughly}
-    for one in sections:
-        text = template.render(
-            helpers | {"span": span, "several": len(sections) > 1, "section": one},
-            each=partial(_each, one.labels),
-            statistics=listed([*map(_scales, _statistics(one.analysis.measurement.bins))]),
-            estimator=ESTIMATORS[one.analysis.estimate.estimator],
-            targets=_targets(one.analysis),
-        )
-        text = re.sub(r" ([.,])", r"\1", " ".join(text.split()))
-        yield textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
+    helpers = {"measured": _measured, "listed": listed, "roughly": roughly, "span": span}
+    text = template.render(
+        helpers | {"escapes": _ESCAPES, "several": several, "section": section},
+        each=partial(_each, section.labels),
+        statistics=listed([*map(_scales, _statistics(section.analysis.measurement.bins))]),
+        estimator=ESTIMATORS[section.analysis.estimate.estimator],
+        targets=_targets(section.analysis),
+    )
+    text = re.sub(r" ([.,])", r"\1", " ".join(text.split()))
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
 
 
 def write_methods(sections: Sequence[Any], folder: Path) -> None:
     """Write a paragraph for each assessment, and the package's references that they cite."""
-    text = "\n\n".join(_paragraphs(sections))
+    text = "\n\n".join(_paragraph(one, len(sections) > 1) for one in sections)
     files = (Path(__file__).parents[2] / "likelihoods").glob("*.bibtex")
     bibtex = "".join(path.read_text(encoding="utf-8") for path in files)
     entries = {one[1]: one[0] for one in re.finditer(r"@\w+\{(\w+),.*?\n\}\n", bibtex, re.DOTALL)}

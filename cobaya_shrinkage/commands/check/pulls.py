@@ -53,7 +53,7 @@ class Pulls:
     errors: Array
     expected: Array
     reach: float
-    how: str = "The fits are linear."
+    how: str = ""
     in_full: bool = False
 
 
@@ -113,12 +113,13 @@ def pulls_of(subject: Subject) -> Pulls:
 def verdict(subject: Subject) -> Verdict:
     """Count how often the intervals cover. Full fits can refute what the linear response passed."""
     pulls, names = pulls_of(subject), np.array(subject.names)
-    m, nominal, free = len(pulls.rows), NOMINAL["68"], pulls.expected > _FROM_THE_DATA
+    m, free = len(pulls.rows), pulls.expected > _FROM_THE_DATA
+    noise = stats.bernoulli.std(NOMINAL["68"]) / m**0.5
     inner, outer = (np.mean(np.abs(pulls.values) < end, axis=0) for end in (1, pulls.reach))
     finding = (
         f"In {m} fits, the 68% intervals contain the best fit of the mocks' mean in {span(inner)} "
-        f"of cases (± {math.sqrt(nominal * (1 - nominal) / m):.0%}). {pulls.how}"
-    )
+        f"of cases (± {noise:.0%}), and the 95% ones in {span(outer)}. {pulls.how}"
+    ).strip()
     advice, outcome = [], judged({}, True)
     # A flat prior narrows an error bar and not the scatter, so that much is allowed for.
     due = 2 * stats.norm.cdf(np.outer([1, 2], pulls.expected / MATTERS**0.5)) - 1
@@ -160,7 +161,8 @@ def data_verdict(subject: Subject, held_out: list[Refit]) -> Verdict:
     """Place the data's χ² among the mocks'. Unless they are alike, the mocks vouch for nothing."""
     assert subject.run is not None
     best = subject.run.best_fit([subject.term])
-    data = Goodness(subject.analysis, best.vectors[0], best.jacobians[0], held_out)
+    scaled = [(rows, estimate.scaled(subject.recipe.scale)) for rows, estimate in held_out]
+    data = Goodness(subject.analysis, best.vectors[0], best.jacobians[0], scaled)
     p_value = data.tests[0].p_value if data.tests else math.nan
     numbers = {"data_chi2": data.least, "data_dof": subject.dof, "data_p_value": p_value}
     if math.isnan(data.least):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,7 @@ from cobaya_shrinkage.support.linalg import with_added
 GAUSSIAN = plain_gaussian("one survey's")
 
 
+@dataclass(eq=False)
 class Subject:
     """One covariance with its mocks, and the fit to their mean.
 
@@ -65,17 +66,15 @@ class Subject:
         The number of parameters that the data constrain, and not their priors.
     """
 
-    def __init__(
-        self,
-        analysis: Analysis,
-        n_parameters: int,
-        term: Term,
-        mapper: Mapper,
-        run: Run | None = None,
-        corrected: Estimate | None = None,
-    ) -> None:
-        self.analysis, self.n_parameters, self.term = analysis, n_parameters, term
-        self.mapper, self.run, self.corrected = mapper, run, corrected
+    analysis: Analysis
+    n_parameters: int
+    term: Term
+    mapper: Mapper
+    run: Run | None = None
+    corrected: Estimate | None = None
+
+    def __post_init__(self) -> None:
+        analysis = self.analysis
         self.recipe, self.survey = Recipe.of(analysis), self.typical(analysis.estimate)
         self.mocks, self.unit = self.recipe.request.mocks, analysis.method.rows_are
         mean = self.mocks.mean(axis=0)
@@ -83,14 +82,14 @@ class Subject:
         self.deviations, self.residual = self.mocks - mean, mean - best.vectors[0]
         self.linear, self.quantities = LinearModel.around(best, mean, None), self.values_at(best)
         # Marginalised parameters are of no interest, unless there are no others.
-        wanted = self.quantities.keys() - best.names | best.point.keys() or self.quantities
-        gradients = {name: row for name, (_, row) in self.quantities.items() if name in wanted}
+        idle = {*best.names} - {*best.point} if {*best.names} & {*best.point} else ()
+        gradients = {name: row for name, (_, row) in self.quantities.items() if name not in idle}
         fits = self.linear.fits(self.survey, GAUSSIAN, mean[None], np.array([*gradients.values()]))
         self.names = [name for name, felt in zip(gradients, fits.scatters[0], strict=True) if felt]
         if not self.names:
             raise ValueError("No parameter moves the model in the kept bins. Check their priors.")
         self.gradients = np.array([gradients[name] for name in self.names])
-        self.labels = run.labels if run else {}
+        self.labels = self.run.labels if self.run else {}
         self.directions = constrained_directions(best.jacobians[0], analysis.estimate)
         self.dof = len(mean) - self.directions.shape[1]
         widths = [prior.width for prior in best.parameters]
@@ -102,18 +101,16 @@ class Subject:
         given = replace(self.analysis, method=method, estimate=Estimate("sample", matrix, np.inf))
         request = replace(self.recipe.request, target=matrix / self.recipe.scale)
         own = replace(self.recipe, request=request).estimate(np.arange(len(self.mocks)))
-        return Subject(given, self.n_parameters, self.term, self.mapper, self.run, own)
+        return replace(self, analysis=given, corrected=own)
 
     def unscaled(self) -> "Subject":
         """Return the same at the mocks' own volume, where alone they can test a covariance."""
         if (scale := self.recipe.scale) == 1:
             return self
         method = replace(self.analysis.method, covariance_scale=1)
-        own = replace(
-            self.analysis, method=method, estimate=self.analysis.estimate.scaled(1 / scale)
-        )
-        corrected = self.corrected and self.corrected.scaled(1 / scale)
-        return Subject(own, self.n_parameters, self.term, self.mapper, self.run, corrected)
+        estimate, ours = self.analysis.estimate.scaled(1 / scale), self.corrected
+        own = replace(self.analysis, method=method, estimate=estimate)
+        return replace(self, analysis=own, corrected=ours and ours.scaled(1 / scale))
 
     def form(self, estimate: Estimate) -> Form:
         """Return the run's form for another estimate."""
@@ -178,6 +175,5 @@ class Subject:
         """Return the weights of the bins in a fit of each parameter with the others held."""
         best, unit = self.mean_fit, self.analysis.estimate.whitener
         weights = zip(best.names, (unit @ best.jacobians[0]).T @ unit, strict=True)
-        return {
-            f"{name} alone": row for name, row in weights if name in self.names and best.names[1:]
-        }
+        among = self.names if len(best.names) > 1 else ()
+        return {f"{name} alone": row for name, row in weights if name in among}

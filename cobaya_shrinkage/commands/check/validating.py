@@ -17,7 +17,9 @@ from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.estimate import read_files
 from cobaya_shrinkage.commands.shared.page import Output, claim_report
 from cobaya_shrinkage.estimators.build import estimate
+from cobaya_shrinkage.estimators.intake import real_array
 from cobaya_shrinkage.estimators.method import Method
+from cobaya_shrinkage.estimators.targets import TARGETS
 from cobaya_shrinkage.forms.density import LinearPrior
 from cobaya_shrinkage.measurement import AnyFiles, Measurement
 from cobaya_shrinkage.measurement.opening import Inputs
@@ -79,6 +81,8 @@ def _validate(
     # The verdict says what `estimate` would stop at.
     options["allow"] = (*Method(allow=options.get("allow", ())).allow, "unknown_directions")
     word = "`target`" if covariance is None else "`covariance`"
+    if isinstance(covariance, str) and covariance in TARGETS:
+        raise ValueError(f"`covariance` must be a matrix. {covariance!r} names a `target`.")
     if covariance is not None and options.setdefault("target", covariance) is not covariance:
         raise ValueError("`covariance` is the corrected matrix's target too. Leave out `target`.")
     try:
@@ -132,4 +136,5 @@ def validate(
     -------
     CheckFindings
     """
-    return _validate(_from_arrays, covariance, output, names, jobs, force, mocks=mocks, **options)
+    matrix = None if covariance is None else real_array("covariance", covariance)
+    return _validate(_from_arrays, matrix, output, names, jobs, force, mocks=mocks, **options)

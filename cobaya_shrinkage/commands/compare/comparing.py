@@ -1,6 +1,5 @@
 """`cobaya-shrinkage compare`: which estimator suits these mocks."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +14,7 @@ from cobaya_shrinkage.commands.compare.exact_grid import GridModel
 from cobaya_shrinkage.commands.compare.figures import figures
 from cobaya_shrinkage.commands.compare.standings import Standings, write_csv
 from cobaya_shrinkage.commands.shared.linearised import LinearModel
-from cobaya_shrinkage.commands.shared.page import Findings, claim_report
+from cobaya_shrinkage.commands.shared.page import Findings, Output, claim_report
 from cobaya_shrinkage.commands.shared.refits import Trial, disjoint_sets, folds
 from cobaya_shrinkage.commands.shared.run import Run, RunInput, open_run, term
 from cobaya_shrinkage.estimators.build import build
@@ -93,7 +92,7 @@ def _plan(contest: Contest, sizes: list[int], max_sets: int) -> tuple[list[int],
 
 def compare(
     run: RunInput,
-    output: str | os.PathLike[str] | None = None,
+    output: Output = None,
     n_mocks: int | Sequence[int] | None = None,
     *,
     estimators: Sequence[str] | None = None,

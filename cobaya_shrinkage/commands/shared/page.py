@@ -1,5 +1,6 @@
 """What `check` and `compare` return, and their `report.html`: one file that needs no other."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 from cobaya import mpi
+from cobaya.log import NoLogging
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from cobaya_shrinkage._version import __version__
@@ -79,7 +81,8 @@ class Findings(Generic[Section]):
             for name, own in figures.items()
             for plot in reversed(own)
         }
-        drawn = on_cores(lambda task: Plot.render(*task), [*files.items()], "Drawing", jobs)
+        with NoLogging(logging.INFO):  # Matplotlib would log each symbol that it substitutes.
+            drawn = on_cores(lambda task: Plot.render(*task), [*files.items()], "Drawing", jobs)
         images = dict(zip(files, drawn, strict=True))
         template = load_template(f"{command}/report.html")
         page = template.render(vars(self), figures=figures, images=images, version=__version__)

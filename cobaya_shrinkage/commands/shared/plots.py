@@ -103,7 +103,7 @@ def banded(x: Any, y: Array, band: Sequence[Any], labels: Sequence[str], axes: A
     axes.plot(x, middle, "--", color="0.4", lw=1)
     axes.plot(x, y, ".", color=COLOURS[0], ms=7 if len(x) < 100 else 2)
     axes.set(xlabel=labels[0], ylabel=labels[1])
-    axes.locator_params(axis="x", nbins=5, integer=x.dtype == int)
+    axes.locator_params(axis="x", nbins=3, integer=x.dtype == int)
 
 
 def by_bin(values: Array, noise: Any, label: str, axes: Axes, level: float = 0) -> None:

@@ -61,7 +61,8 @@ class Run:
         """The `latex` of the sampled and derived parameters."""
         known = self.model.parameterization
         infos = known.sampled_params_info() | known.derived_params_info()
-        return {k: info["latex"] for k, info in infos.items() if is_formula(info.get("latex"))}
+        with NoLogging(logging.INFO):
+            return {k: info["latex"] for k, info in infos.items() if is_formula(info.get("latex"))}
 
     @property
     def is_slow(self) -> bool:
