@@ -296,6 +296,7 @@ def test_a_model_through_noisy_simulations_fails_for_its_roughness(real_data, tm
     verdict, coverage = result.sections[0].verdicts[0], result.numbers["toy"]["coverage68"]
     assert (verdict.passed, "rough" in verdict.advice) == (False, True)
     assert f"{min(coverage.values()):.0%}".replace("%", r"\%") in methods(tmp_path)
+    assert "rough within an error bar" in methods(tmp_path)
 
 
 def test_a_scaled_covariance_is_tested_at_the_mocks_volume_and_the_data_test_the_scale(tmp_path):

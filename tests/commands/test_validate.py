@@ -176,7 +176,7 @@ def test_the_command_writes_checks_files_and_takes_the_datas_own_matrix(files, b
     page = browse(files / "out")
     assert (page.n_drawn, "block <c$>" in page.text) == (3, True)
     text = " ".join((files / "out" / "methods.tex").read_text().split())
-    assert all(words in text for words in (r"for n\_s", "therefore too small", "x = 1 to 10"))
+    assert all(words in text for words in (r"for n\_s", "the covariance too small", "x = 1 to 10"))
     assert main([*common.split(), "--covariance", "right.npy"]) == 1
     assert main([*common.split(), "--covariance", "right.npy", "-f"]) == 0
     assert "honest? Yes" in capsys.readouterr().out

@@ -123,8 +123,8 @@ def verdict(subject: Subject, truth: Mapping[str, float]) -> Verdict:
             table[-1] |= {"truth": f"{truth[name]:g}", "shift [σ]": _SHIFT.format(shift, noise)}
     chi_squared = float(goodness.chi_squared(subject.analysis, subject.residual))
     finding = f"The model was fitted to the mean of the {n} mocks, with one survey's covariance."
+    dof, unit = len(subject.residual) - subject.n_constrained, n * subject.recipe.scale
     if math.isfinite(chi_squared) and subject.dof:
-        dof, unit = len(subject.residual) - subject.n_constrained, n * subject.recipe.scale
         finding += (
             f" It leaves χ² = {chi_squared:.2f}, where the noise of that mean would give "
             f"{with_error(dof / unit, math.sqrt(2 * dof) / unit, 2)}."
@@ -143,7 +143,6 @@ def verdict(subject: Subject, truth: Mapping[str, float]) -> Verdict:
         advice = f"{_MISFIT} {advice}"
         answer, passed = (answer, passed) if shifts else ("Probably", False)
     numbers = {"mock_mean_chi2": chi_squared, "mock_mean_fit": fitted, "shifts": shifts}
-    figures, outcome = [_drift(subject, names, truth)], (answer, passed)
-    return Verdict(
-        "bias", finding, advice, *outcome, numbers | {"misfit": misfits}, figures, [table]
-    )
+    numbers |= {"mock_mean_noise": dof / unit, "misfit": misfits}
+    figures = [_drift(subject, names, truth)]
+    return Verdict("bias", finding, advice, answer, passed, numbers, figures, [table])

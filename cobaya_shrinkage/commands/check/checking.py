@@ -86,7 +86,8 @@ def check(
         found = {like: Assessment.of(like.get_name(), s, truth) for like, s in subjects.items()}
     sections, notes = [], opened.warnings
     for like in opened.likelihoods:
-        options = {**like.record().origin["options"], "boss": getattr(like, "_sample", "")}
+        options = like.record().origin["options"] | opened.aside.get(like.get_name(), {})
+        options["boss"] = getattr(like, "_sample", "")
         section = found.get(like) or _without_mocks(like)
         sections.append(replace(section, truth=truth, options=options))
     if len(sections) > 1:

@@ -125,11 +125,11 @@ def verdict(subject: Subject) -> Verdict:
     due = 2 * stats.norm.cdf(np.outer([1, 2], pulls.expected / MATTERS**0.5)) - 1
     chances = stats.binom.cdf(np.rint(m * np.array([inner, outer])), m, due).min(axis=0)
     chances *= 2 * len(names)
-    if pulls.in_full and (short := chances < 5 * FALSE_ALARMS).any():
+    if short := names[pulls.in_full & (chances < 5 * FALSE_ALARMS)].tolist():
         sure = chances.min() < FALSE_ALARMS / 2
         outcome = ("No: too small", False) if sure else ("Cannot tell", None)
         advice.append(
-            f"The intervals of {listed([*names[short]])} cover too seldom. Unless the ratios are "
+            f"The intervals of {listed(short)} cover too seldom. Unless the ratios are "
             "off too, the cause is a model that is rough or strongly curved within an error bar, "
             "as one that is interpolated through noisy simulations is."
         )
@@ -140,6 +140,7 @@ def verdict(subject: Subject) -> Verdict:
         )
     columns = {"coverage68": inner, "coverage95": outer, "pulls": pulls.values.T}
     numbers: dict[str, Any] = {"pull_rows": pulls.rows.tolist(), "full_fits": pulls.in_full}
+    numbers["undercovered"] = short
     numbers |= {k: dict(zip(subject.names, v.tolist(), strict=True)) for k, v in columns.items()}
     table, panels = [], []
     for index, (name, values) in enumerate(zip(subject.names, pulls.values.T, strict=True)):

@@ -65,7 +65,7 @@ def together(*parts: Verdict) -> Verdict:
     return Verdict(
         worst.key,
         "\n".join(part.finding for part in parts if part.finding),
-        " ".join(dict.fromkeys(part.advice for part in parts if part.advice)),
+        " ".join(dict.fromkeys(part.advice.strip() for part in parts if part.advice)),
         f"No: {listed([*faults])}" if faults else worst.answer,
         worst.passed,
         ChainMap(*(dict(part.numbers) for part in parts)),
