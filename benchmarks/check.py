@@ -20,7 +20,7 @@ from cobaya_shrinkage.commands.check import bias, enough, error_bars, gaussianit
 from cobaya_shrinkage.commands.check.assessment import honesty
 from cobaya_shrinkage.commands.check.checking import subject_of
 from cobaya_shrinkage.commands.check.pairs import forecast, pair_losses, worth
-from cobaya_shrinkage.commands.check.pulls import full_pull, pulls_of
+from cobaya_shrinkage.commands.check.pulls import full_pull
 from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.refits import Recipe, Trial
 from cobaya_shrinkage.commands.shared.run import open_run
@@ -124,11 +124,13 @@ def pulls(folder, estimator, n, count):
     for options in ({"model": "kaiser"}, {}, {"kmin": 0.02, "kmax": 0.2}):
         whole = boss(folder, **options)
         subject = part(whole, estimator, whole.mocks[:n])
-        found = pulls_of(subject)
+        found = honesty(subject).numbers
         estimates = {row: estimate for rows, estimate in subject.held_out for row in rows}
-        full = [full_pull(subject, estimates[row], row)[0] for row in found.rows[:count]]
-        gaps = np.abs(full - found.values[:count])
-        print(f"{options}: largest gap of {len(gaps)} mocks {gaps.max():.3f}σ. {found.how}")
+        rows, shown = found["pull_rows"][:count], np.transpose([*found["pulls"].values()])
+        full = [full_pull(subject, estimates[row], row)[0] for row in rows]
+        gaps = np.abs(full - shown[:count])
+        kind = "full" if found["full_fits"] else "linearised"
+        print(f"{options}: largest gap of {len(gaps)} {kind} fits {gaps.max():.3f}σ")
 
 
 def measured_worth(estimate, pool, rows):

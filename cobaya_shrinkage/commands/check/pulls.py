@@ -1,9 +1,7 @@
 """A fit to every held-out mock, and whether their intervals cover as often as they claim."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -30,43 +28,6 @@ _MOST_IN_FULL, _FEWER_IN_FULL, _MANY_PARAMETERS = 300, 100, 5
 _FROM_THE_DATA = 0.95
 
 
-@dataclass(frozen=True, eq=False)
-class Pulls:
-    """Each mock's best fit less that of the mocks' mean, over its own error bar.
-
-    Attributes
-    ----------
-    rows : ndarray of int, shape (m,)
-        The mocks.
-    values, errors : ndarray, shape (m, reported parameters)
-    expected : ndarray, shape (reported parameters,)
-        Their scatter under a right covariance: below 1 where priors carry part of the error.
-    reach : float
-        The pull at which the 95.4% interval ends.
-    how : str
-        Whether these are full fits, or how well full fits confirm them.
-    in_full : bool
-    """
-
-    rows: IntArray
-    values: Array
-    errors: Array
-    expected: Array
-    reach: float
-    how: str = ""
-    in_full: bool = False
-
-
-def _linear_pulls(subject: Subject) -> Pulls:
-    offset = subject.gradients @ (subject.linear.centre - subject.mean_fit.values)
-    fits = subject.held_out_fits(subject.deviations + subject.linear.residual)
-    parts = [[one.shifts + offset, one.errors, one.scatters / one.scales] for one in fits]
-    shifts, errors, shares = np.concatenate(parts, axis=1)
-    rows = np.concatenate([rows for rows, _ in subject.held_out])
-    reach = half_width(fits[-1].dof, 2) / half_width(fits[-1].dof)
-    return Pulls(rows, shifts / errors, errors, np.median(shares, axis=0), reach)
-
-
 def full_pull(subject: Subject, estimate: Estimate, row: int) -> Array:
     """Return one mock's pulls and errors from the full model; NaN if its fit does not converge."""
     data = subject.mocks[row]
@@ -79,53 +40,63 @@ def full_pull(subject: Subject, estimate: Estimate, row: int) -> Array:
     return np.array([shifts / errors, errors])
 
 
-def pulls_of(subject: Subject) -> Pulls:
-    """Return the linearised pulls where a sample agrees with full fits, and else full fits."""
-    linear = _linear_pulls(subject)
-    if subject.run is None:
-        return linear
-    if subject.run.is_slow:
-        how = "The fits are linearised and unconfirmed: full ones need cobaya_shrinkage.Emulator."
-        return replace(linear, how=how)
-    tasks = [(estimate, row) for rows, estimate in subject.held_out for row in rows]
-    fitted = cache(lambda place: full_pull(subject, *tasks[place]))
+def _confirmed(subject: Subject, linear: Array) -> tuple[Array, str]:
+    """Return the `linear` pulls and errors if a sample of full fits agrees, and else full fits.
 
-    def in_full(places: IntArray) -> Array:
-        chosen = progress(places, "Fitting mocks in full", len(places))
-        return np.stack([fitted(place) for place in chosen], axis=1)
+    Both have the shape (2, held-out mocks, parameters), with NaN for a mock that has no fit. The
+    sentence says which they are.
+    """
+    if subject.run is None:
+        return linear, ""
+    if subject.run.is_slow:
+        return linear, "The fits are linearised and unconfirmed: full ones need the Emulator."
+    tasks = [(estimate, row) for rows, estimate in subject.held_out for row in rows]
+    full, done = np.full(linear.shape, np.nan), set[int]()
+
+    def fit(places: IntArray) -> None:
+        for place in progress(sorted({*places} - done), "Fitting mocks in full"):
+            full[:, place] = full_pull(subject, *tasks[place])
+            done.add(place)
 
     def spread(most: int) -> IntArray:
         return np.linspace(0, len(tasks) - 1, min(most, len(tasks))).round().astype(int)
 
     # The largest pulls strain a linear model most, so they are among those compared.
-    places = np.union1d(spread(_COMPARED), np.abs(linear.values).argmax(axis=0))
-    if (gap := np.abs(in_full(places)[0] - linear.values[places]).max()) <= _AGREEMENT:
-        return replace(linear, how=f"The fits are linearised; full ones agree to {gap:.2f}σ.")
+    fit(compared := np.union1d(spread(_COMPARED), np.abs(linear[0]).argmax(axis=0)))
+    if (gap := np.abs(full - linear)[0, compared].max()) <= _AGREEMENT:
+        return linear, f"The fits are linearised; full ones agree to {gap:.2f}σ."
     dear = len(subject.mean_fit.point) >= _MANY_PARAMETERS
-    values, errors = in_full(places := spread(_FEWER_IN_FULL if dear else _MOST_IN_FULL))
-    if not (done := np.isfinite(values).all(axis=1)).any():
-        return replace(linear, how="The fits are linearised, since no full one converged.")
-    how = f"These are full fits, as the model is not linear: {done.sum()} of {len(done)} converged."
-    rows, values, errors = linear.rows[places][done], values[done], errors[done]
-    return replace(linear, rows=rows, values=values, errors=errors, how=how, in_full=True)
+    fit(places := spread(_FEWER_IN_FULL if dear else _MOST_IN_FULL))
+    full[:, np.setdiff1d(compared, places)] = np.nan  # They were picked for their size.
+    if not (count := np.isfinite(full[0]).all(axis=1).sum()):
+        return linear, "The fits are linearised, since no full one converged."
+    return full, f"These are full fits, as the model is curved: {count} of {len(places)} converged."
 
 
 def verdict(subject: Subject) -> Verdict:
     """Count how often the intervals cover. Full fits can refute what the linear response passed."""
-    pulls, names = pulls_of(subject), np.array(subject.names)
-    m, free = len(pulls.rows), pulls.expected > _FROM_THE_DATA
-    noise = stats.bernoulli.std(NOMINAL["68"]) / m**0.5
-    inner, outer = (np.mean(np.abs(pulls.values) < end, axis=0) for end in (1, pulls.reach))
+    offset = subject.gradients @ (subject.linear.centre - subject.mean_fit.values)
+    fits = subject.held_out_fits(subject.deviations + subject.linear.residual)
+    linear = np.hstack([[(one.shifts + offset) / one.errors, one.errors] for one in fits])
+    # The pulls' scatter under a right covariance is below 1 where priors carry part of the error.
+    expected = np.median(np.vstack([one.scatters / one.scales for one in fits]), axis=0)
+    found, how = _confirmed(subject, linear)
+    kept, in_full = np.isfinite(found[0]).all(axis=1), found is not linear
+    (pulls, errors), m, free = found[:, kept], kept.sum(), expected > _FROM_THE_DATA
+    names, rows = np.array(subject.names), np.concatenate([at for at, _ in subject.held_out])
+    reach = half_width(fits[-1].dof, 2) / half_width(fits[-1].dof)
+    inner, outer = (np.mean(np.abs(pulls) < end, axis=0) for end in (1, reach))
     finding = (
         f"In {m} fits, the 68% intervals contain the best fit of the mocks' mean in {span(inner)} "
-        f"of cases (± {noise:.0%}), and the 95% ones in {span(outer)}. {pulls.how}"
+        f"of cases (± {stats.bernoulli.std(NOMINAL['68']) / m**0.5:.0%}), and the 95% ones in "
+        f"{span(outer)}. {how}"
     ).strip()
     advice, outcome = [], judged({}, True)
     # A flat prior narrows an error bar and not the scatter, so that much is allowed for.
-    due = 2 * stats.norm.cdf(np.outer([1, 2], pulls.expected / MATTERS**0.5)) - 1
+    due = 2 * stats.norm.cdf(np.outer([1, 2], expected / MATTERS**0.5)) - 1
     chances = stats.binom.cdf(np.rint(m * np.array([inner, outer])), m, due).min(axis=0)
     chances *= 2 * len(names)
-    if short := names[pulls.in_full & (chances < 5 * FALSE_ALARMS)].tolist():
+    if short := names[in_full & (chances < 5 * FALSE_ALARMS)].tolist():
         sure = chances.min() < FALSE_ALARMS / 2
         outcome = ("No: too small", False) if sure else ("Cannot tell", None)
         advice.append(
@@ -138,24 +109,23 @@ def verdict(subject: Subject) -> Verdict:
             f"The priors carry part of the error bar of {listed([*names[~free]])}. No mock "
             "scatters that part, so there the intervals need not cover 68%."
         )
-    columns = {"coverage68": inner, "coverage95": outer, "pulls": pulls.values.T}
-    numbers: dict[str, Any] = {"pull_rows": pulls.rows.tolist(), "full_fits": pulls.in_full}
-    numbers["undercovered"] = short
-    numbers |= {k: dict(zip(subject.names, v.tolist(), strict=True)) for k, v in columns.items()}
+    columns = {"coverage68": inner, "coverage95": outer, "pulls": pulls.T}
+    numbers = {k: dict(zip(subject.names, v.tolist(), strict=True)) for k, v in columns.items()}
+    which = {"pull_rows": rows[kept].tolist(), "full_fits": in_full, "undercovered": short}
     table, panels = [], []
-    for index, (name, values) in enumerate(zip(subject.names, pulls.values.T, strict=True)):
-        row = {"parameter": name, "error bar": f"{np.median(pulls.errors[:, index]):.3g}"}
+    for index, (name, values) in enumerate(zip(subject.names, pulls.T, strict=True)):
+        row = {"parameter": name, "error bar": f"{np.median(errors[:, index]):.3g}"}
         row["rms pull"] = f"{np.sqrt(np.mean(values**2)):.2f}"
         row["in the 68% interval"] = f"{inner[index]:.0%}"
         table.append(row | {"in the 95% interval": f"{outer[index]:.0%}"})
-        law, label = stats.norm(0, pulls.expected[index]), titled(name, subject.labels)
+        law, label = stats.norm(0, expected[index]), titled(name, subject.labels)
         panels.append(partial(histogram, values, law, f"pull of {label}"))
     caption = (
         "A pull is a mock's best fit less that of the mocks' mean, over its own error bar. The "
         "curve is what a right covariance gives in a linear model."
     )
-    figures = [Plot("pulls", caption, panels)]
-    return Verdict("error_bars", finding, " ".join(advice), *outcome, numbers, figures, [table])
+    evidence = numbers | which, [Plot("pulls", caption, panels)], [table]
+    return Verdict("error_bars", finding, " ".join(advice), *outcome, *evidence)
 
 
 def data_verdict(subject: Subject, held_out: list[Refit]) -> Verdict:
