@@ -25,18 +25,18 @@ from cobaya.yaml import yaml_dump, yaml_load_file
 from cosmology import NAME, write_mock_mean
 
 EMULATOR = "cobaya_shrinkage.Emulator"
-CHECKED_POINTS = 32
+CHECKED_POINTS, FARTHEST_POINTS = 32, 16
 MOCKS = {"omegam": 0.307115, "H0": 67.77, "sigma8": 0.8288}
 FAR = {"logA": 2.6, "H0": 78.0, "omch2": 0.18, "ombh2": 0.02218, "ns": 0.9649}
 TIME_A_STEP = """
 import sys, time
 from cobaya.model import get_model
 model = get_model(sys.argv[1])
-points = [model.prior.reference() for _ in range(4)]
+points = [model.prior.reference() for _ in range(11)]
 model.logposterior(points[0])
 start = time.process_time()
 assert all(model.logposterior(point).loglike > -1e30 for point in points[1:])
-print((time.process_time() - start) / 3)
+print((time.process_time() - start) / 10)
 """
 
 
@@ -94,20 +94,28 @@ def chain(info, scratch, label, truth=()):
 
 
 def against_camb(info, samples):
-    """Compare points of a chain, spread evenly over its weight, with CAMB and the loops."""
+    """Compare points of a chain with CAMB and the loops: a fair sample, and the farthest out."""
     model, table = get_model(with_camb(info)), samples.data
     names = [*model.parameterization.sampled_params()]
     weight = np.cumsum(table["weight"].to_numpy())
-    rows = table.iloc[weight.searchsorted(np.linspace(0, weight[-1], CHECKED_POINTS))]
+    fair = weight.searchsorted(np.linspace(0, weight[-1], CHECKED_POINTS))
+    cosmological = table[[name for name in names if name in info["params"]]].drop_duplicates()
+    unit = np.linalg.qr(cosmological - cosmological.mean())[0]
+    # The farthest point in each part of the chain, since one excursion has many like rows.
+    reach = np.sum(unit**2, axis=1)
+    parts = np.array_split(np.arange(len(reach)), FARTHEST_POINTS)
+    farthest = table.index.get_indexer(cosmological.index[[p[reach[p].argmax()] for p in parts]])
+    rows = table.iloc[np.r_[fair, farthest]]
     # Cobaya fills one dictionary of derived parameters again and again.
     exact = [copy.deepcopy(model.loglikes(point, as_dict=True)) for point in rows[names].to_numpy()]
     errors = np.array([sum(each.values()) for each, _ in exact]) + rows["chi2"].to_numpy() / 2
-    print(f"  ln L: rms error {np.sqrt(np.mean(errors**2)):.3f}, largest {abs(errors).max():.3f}")
+    largest, errors = abs(errors).max(), errors[:CHECKED_POINTS]
+    print(f"  ln L: rms error {np.sqrt(np.mean(errors**2)):.3f}, largest {largest:.3f}")
     derived = [name for name in exact[0][1] if not name.startswith("chi2")]
     for name in derived:
         ratios = rows[name].to_numpy() / [each[name] for _, each in exact]
         print(f"  {name}: largest error {np.abs(ratios - 1).max():.4%}")
-    values = rows[names + derived].to_numpy()
+    values = rows[names + derived].to_numpy()[:CHECKED_POINTS]
     shifts = np.average(values, axis=0, weights=np.exp(errors)) - values.mean(axis=0)
     print(f"  Reweighting moves no mean by over {abs(shifts / values.std(0)).max():.3f} sigma")
 
@@ -131,6 +139,13 @@ def one(arguments, scratch):
     measure(example(arguments.folder), arguments, scratch)
     info = example(arguments.folder, estimator="sample")
     chain(info, scratch, "again")
+
+
+def weak(arguments, scratch):
+    """Fit NGC z3 with the default cuts and priors, which leave a wide and curved posterior."""
+    info, options = example(arguments.folder), {"path": str(arguments.folder.resolve())}
+    info["likelihood"] = {"cobaya_shrinkage.BossNgcZ3": options | {"power_spectrum": "boltzmann"}}
+    measure(info, arguments, scratch)
 
 
 def four(arguments, scratch):
@@ -180,6 +195,7 @@ def mock_mean(arguments, scratch):
 
 JOBS = {
     "one": one,
+    "weak": weak,
     "four": four,
     "dark-energy": dark_energy,
     "far-start": far_start,

@@ -1,14 +1,15 @@
-"""The best fit of one or more likelihoods, by Gauss–Newton steps on their residuals."""
+"""The best fit of one or more likelihoods, by Gauss–Newton steps, and its intervals."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import least_squares
+from scipy.special import ndtr, stdtrit
 
-from cobaya_shrinkage.analysis.intervals import half_width, variance_factor
 from cobaya_shrinkage.forms.density import LinearPrior
 from cobaya_shrinkage.forms.family import Form
 from cobaya_shrinkage.models.protocol import Params, linearize
@@ -46,14 +47,14 @@ class Sampled:
     log_prior: Callable[[Array], Array]
 
     @classmethod
-    def linear(cls, prior: LinearPrior) -> Self:
+    def linear(cls, prior: LinearPrior, step: float = 0.0) -> Self:
         """Describe a marginalised parameter in the same way."""
 
         def log_prior(x: Array) -> Array:
             return -(((x - prior.loc) / prior.scale) ** 2) / 2
 
-        gaussian = prior.scale < math.inf
-        return cls(prior.loc, -math.inf, math.inf, prior.loc, prior.scale, gaussian, 0.0, log_prior)
+        loc, scale = prior.loc, prior.scale
+        return cls(loc, -math.inf, math.inf, loc, scale, scale < math.inf, step, log_prior)
 
     def bracket(self, value: float) -> tuple[float, float]:
         """Return two values around `value` to difference between, inside the prior."""
@@ -120,6 +121,22 @@ class BestFit:
         return np.sqrt(np.diag(self.covariance))
 
 
+def variance_factor(form: Form, misfit: Any, constrained: float) -> Any:
+    """Return v, such that the posterior has the scale matrix v (JᵀC⁻¹J)⁻¹.
+
+    `misfit` is the least rᵀC⁻¹r, and `constrained` the number of parameters that the data, and
+    not their priors, constrain. A t posterior has m − `constrained` degrees of freedom.
+    """
+    if form.is_gaussian:
+        return form.scale + 0 * misfit
+    return (form.scale + misfit) / max(form.exponent - constrained, 0.5)
+
+
+def half_width(dof: float, sigmas: int = 1) -> float:
+    """Return half the 68.3% interval (or 95.4%, for two `sigmas`) of a t of unit scale."""
+    return float(sigmas if math.isinf(dof) else stdtrit(max(dof, 0.5), ndtr(sigmas)))
+
+
 class _Problem:
     """The terms' models, end to end, as a function of one vector of all their parameters."""
 
@@ -133,11 +150,8 @@ class _Problem:
         if not self.names:
             raise ValueError("No parameter is free, so there is nothing to fit. Give one a prior.")
         self.data = np.concatenate([term.data for term in terms])
-        self._ends = np.cumsum([len(term.data) for term in terms])
+        self.starts = np.cumsum([0, *(len(term.data) for term in terms[:-1])])
         self._tick = counter("Finding the best fit")
-
-    def split(self, whole: Array) -> list[Array]:
-        return np.split(whole, self._ends[:-1])
 
     def point(self, x: Array) -> dict[str, float]:
         return {**self.held, **dict(zip(self.sampled, x.tolist(), strict=False))}
@@ -147,8 +161,8 @@ class _Problem:
         self._tick()
         amplitudes, row = x[len(self.sampled) :], 1
         rows = np.zeros((1 + len(amplitudes), len(self.data)))
-        for term, end in zip(self.terms, self._ends, strict=True):
-            own, columns = term.rows(point), slice(end - len(term.data), end)
+        for term, start in zip(self.terms, self.starts, strict=True):
+            own, columns = term.rows(point), slice(start, start + len(term.data))
             rows[0, columns], rows[row : row + len(own) - 1, columns] = own[0], own[1:]
             row += len(own) - 1
         rows[0] += amplitudes @ rows[1:]
@@ -162,41 +176,28 @@ class _Problem:
         steps = {name: line.bracket(point[name]) for name, line in self.sampled.items()}
         return linearize(lambda moved: self.rows(moved, x), point, steps).directions.T
 
-
-def _minimize(problem: _Problem, whiteners: list[Array], start: Array, rough: bool) -> Array:
-    """Return the least χ² plus Gaussian priors, within the priors' bounds."""
-    lines = problem.parameters
-    pull = np.array([1 / line.width if line.gaussian else 0.0 for line in lines])
-    means = np.array([line.mean for line in lines])
-
-    def whitened(whole: Array) -> list[Array]:
-        return [w @ part for w, part in zip(whiteners, problem.split(whole), strict=True)]
-
-    def residuals(x: Array) -> Array:
-        try:
-            vector = problem.vector(x)
-        except ValueError:  # The step went too far, and an infinite cost shortens it.
-            return np.full(len(problem.data) + len(x), np.inf)
-        return np.concatenate([*whitened(vector - problem.data), pull * (x - means)])
-
-    def jacobian(x: Array) -> Array:
-        return np.vstack([*whitened(problem.jacobian(x)), np.diag(pull)])
-
-    bounds = [line.low for line in lines], [line.high for line in lines]
-    result = least_squares(
-        residuals,
-        start,
-        jacobian,
-        bounds,
-        x_scale="jac",
-        ftol=1e-4 if rough else 1e-6,
-        max_nfev=200,
-    )
-    if not (result.success or rough):
-        raise ValueError(
-            "The search for the best fit did not converge. Give the parameters a closer `ref`."
+    def minimize(self, whiten: Array, start: Array, rough: bool) -> Array:
+        """Return the least χ² plus Gaussian priors, within the priors' bounds."""
+        low, high, means, pull = np.transpose(
+            [(p.low, p.high, p.mean, p.gaussian / p.width) for p in self.parameters]
         )
-    return result.x
+
+        def residuals(x: Array) -> Array:
+            try:
+                return np.concatenate([whiten @ (self.vector(x) - self.data), pull * (x - means)])
+            except ValueError:  # The step went too far, and an infinite cost shortens it.
+                return np.full(len(self.data) + len(x), np.inf)
+
+        def jacobian(x: Array) -> Array:
+            return np.vstack([whiten @ self.jacobian(x), np.diag(pull)])
+
+        settings = {"x_scale": "jac", "ftol": 1e-4 if rough else 1e-6, "max_nfev": 200}
+        result = least_squares(residuals, start, jacobian, (low, high), **settings)
+        if not (result.success or rough):
+            raise ValueError(
+                "The search for the best fit did not converge. Give the parameters a closer `ref`."
+            )
+        return result.x
 
 
 def best_fit(
@@ -225,32 +226,25 @@ def best_fit(
     problem.vector(x)  # A theory that fails at the very start should say so.
     # A bounded prior caps the error of a parameter that the data leave free.
     prior_precision = np.diag([line.width**-2 for line in problem.parameters])
-    factors = np.array([term.form.scale if term.form.is_gaussian else 1.0 for term in terms])
+    forms, starts = [term.form for term in terms], problem.starts
+    factors = np.array([form.scale if form.is_gaussian else 1.0 for form in forms])
     fitted_at = np.zeros(len(terms))
     for _ in range(20):
-        whiteners = [
-            whitener(cholesky(with_added(factor * term.covariance, term.added)))
-            for factor, term in zip(factors, terms, strict=True)
-        ]
+        parts = (with_added(v * t.covariance, t.added) for v, t in zip(factors, terms, strict=True))
+        whiten = block_diag(*(whitener(cholesky(part)) for part in parts))
         # The peak follows the variance only weakly, through priors and other terms.
         if not np.allclose(fitted_at, factors, rtol=0.03):
-            x, fitted_at = _minimize(problem, whiteners, x, rough), factors.copy()
-            vectors, jacobians = map(problem.split, (problem.vector(x), problem.jacobian(x)))
-        curvatures = [
-            (w @ part).T @ (w @ part) for w, part in zip(whiteners, jacobians, strict=True)
-        ]
-        total = sum(curvatures) + prior_precision
-        scale = np.diag(total) ** -0.5
-        covariance = np.linalg.inv(total * np.outer(scale, scale)) * np.outer(scale, scale)
-        used, dofs = factors.copy(), []
-        for index, term in enumerate(terms):
-            misfit = np.sum((whiteners[index] @ (term.data - vectors[index])) ** 2)
-            constrained = float(np.vdot(covariance, curvatures[index]))
-            factors[index] = variance_factor(term.form, used[index] * misfit, constrained)
-            dofs.append(term.form.exponent - constrained)
+            x, fitted_at = problem.minimize(whiten, x, rough), factors
+            vector, jacobian = problem.vector(x), problem.jacobian(x)
+        design = whiten @ jacobian
+        total = design.T @ design + prior_precision
+        scale = np.outer(*[np.diag(total) ** -0.5] * 2)
+        covariance = np.linalg.inv(total * scale) * scale
+        constrained = np.add.reduceat(np.vecdot(design @ covariance, design), starts)
+        misfits = factors * np.add.reduceat((whiten @ (problem.data - vector)) ** 2, starts)
+        used, factors = factors, np.array([*map(variance_factor, forms, misfits, constrained)])
         if np.allclose(factors, used, rtol=1e-3):
             break
-    covariance *= half_width(sum(dofs)) ** 2
-    return BestFit(
-        problem.names, problem.parameters, x, covariance, vectors, jacobians, problem.point(x)
-    )
+    covariance *= half_width(sum(form.exponent for form in forms) - constrained.sum()) ** 2
+    by_term = np.split(vector, starts[1:]), np.split(jacobian, starts[1:])
+    return BestFit(problem.names, problem.parameters, x, covariance, *by_term, problem.point(x))

@@ -74,7 +74,7 @@ def _loosened(default: Parameter, own: Sampled | None) -> Sampled:
         loc, scale = prior["loc"], prior["scale"]
         if own is not None:
             loc, scale = own.mean, math.hypot(scale, own.width, own.mean - loc)
-        return replace(Sampled.linear(LinearPrior(loc, scale)), step=default.step / 5)
+        return Sampled.linear(LinearPrior(loc, scale), default.step / 5)
     low, high = prior["min"], prior["max"]
     if own is not None:
         low, high = min(low, own.low), max(high, own.high)
@@ -114,7 +114,7 @@ def misfit(
     data, covariance = analysis.measurement.data[:size], analysis.covariance[:size, :size]
     term = Term("", data, covariance, _noise(analysis.estimate), rows, priors)
     best = best_fit([term], parameters, rough=True)
-    chi2 = float(least_quadratic(data - best.vectors[0], covariance, np.empty((size, 0))))
+    chi2 = float(least_quadratic(data - best.vectors[0], covariance))
     dof = size - sum(not line.gaussian for line in best.parameters)
     if verdict := _verdict(analysis, chi2, dof):
         return f"The model cannot fit these data: its best fit has {verdict}. {_CAUSES}"

@@ -45,23 +45,6 @@ def record_path(likelihood: str) -> Path | None:
     return internals.beside_chain(f"{file_label(likelihood)}.estimate.npz")
 
 
-def defaults_on_resume(
-    defaults: dict[str, Any], ours: Mapping[str, Any], given: Collection[str]
-) -> dict[str, Any]:
-    """Return `defaults` without the options that were added since the chain began.
-
-    Cobaya would take such an option for a change. It is left out where it has the package's own
-    default, in `ours`, and is not `given`.
-    """
-    if (stored := internals.resumed_options()) is None:
-        return defaults
-    new = ours.keys() - {*stored, *given}
-    added = {name for name in new if np.array_equal(defaults[name], ours[name])}
-    kept = {name: value for name, value in defaults.items() if name not in added}
-    # Cobaya hands the fingerprint on itself, but only when it compares the options.
-    return kept | {"version": stored.get("version")} if internals.allows_changes() else kept
-
-
 def resolved_earlier(
     version: Any, options: Mapping[str, Any], record: Path | None = None
 ) -> dict[str, Any]:
@@ -207,9 +190,9 @@ def watch_reweighting(
 
     `frozen` are the parameters that depend on the estimate, and that `post` holds constant.
     """
-    if (chain := internals.reweighted_samples()) is None:
+    if (chain := internals.reweighted()) is None:
         return
-    info, weights = internals.reweighted_info(), [part["weight"].to_numpy() for part in chain[1]]
+    info, weights = chain.info, [part["weight"].to_numpy() for part in chain.samples]
     if stale := [key for key in frozen if _was_computed(info["params"].get(key))]:
         raise ValueError(
             f"The chain's {' and '.join(stale)} would keep the old likelihood's values. List "

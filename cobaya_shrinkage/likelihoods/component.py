@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 from cobaya.likelihood import Likelihood
 from cobaya.typing import empty_dict
 from cobaya.yaml import yaml_dump, yaml_load
 
 from cobaya_shrinkage.likelihoods import chains
+from cobaya_shrinkage.theories import internals
 
 
 @cache
@@ -39,8 +41,18 @@ class Component(Likelihood):
     def get_modified_defaults(
         cls, defaults: dict[str, Any], input_options: Any = empty_dict
     ) -> Any:
-        """Keep the options that were added since a chain began from blocking its resume."""
-        return chains.defaults_on_resume(defaults, cls._own_defaults(), input_options)
+        """Leave out the options that were added since a resumed chain began.
+
+        Cobaya would take one for a change. It stays if it is given, or a subclass has set it.
+        """
+        if (stored := internals.resumed_options()) is None:
+            return defaults
+        ours = cls._own_defaults()
+        new = ours.keys() - {*stored, *input_options}
+        added = {name for name in new if np.array_equal(defaults[name], ours[name])}
+        kept = {name: value for name, value in defaults.items() if name not in added}
+        # Cobaya hands the fingerprint on itself, but only when it compares the options.
+        return kept | {"version": stored.get("version")} if internals.allows_changes() else kept
 
     @classmethod
     def compare_versions(cls, version_a: Any, version_b: Any, equal: bool = True) -> bool:

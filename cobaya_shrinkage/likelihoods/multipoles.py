@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from cobaya import mpi
 from cobaya.theory import Provider, Theory
 from cobaya.tools import resolve_packages_path
@@ -13,42 +12,29 @@ from cobaya.typing import empty_dict, unset_params
 
 from cobaya_shrinkage.analysis.best_fit import Sampled
 from cobaya_shrinkage.analysis.misfit import misfit
-from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.estimators.result import Estimate
+from cobaya_shrinkage.likelihoods import parameters
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
-from cobaya_shrinkage.likelihoods.parameters import default_parameters, follow_narrowed_priors
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.options import MultipoleFiles
-from cobaya_shrinkage.models.bao import Bao
 from cobaya_shrinkage.models.box import in_a_box
 from cobaya_shrinkage.models.choices import ModelChoice
-from cobaya_shrinkage.models.galaxies import GalaxyModel, Sample
-from cobaya_shrinkage.models.noise import fitted_shot_noise
-from cobaya_shrinkage.models.prediction import GalaxyPrediction, Source
+from cobaya_shrinkage.models.galaxies import GalaxyModel
+from cobaya_shrinkage.models.prediction import Bao, GalaxyPrediction, Source
 from cobaya_shrinkage.models.protocol import Linearization, Model, Params
 from cobaya_shrinkage.models.tabulated import TEMPLATES
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
-from cobaya_shrinkage.theories import boltzmann, internals, points, spectrum
+from cobaya_shrinkage.theories import boltzmann, internals, points
 from cobaya_shrinkage.theories.reporting import reported
+
+Preset = tuple[Mapping[str, Any], tuple[str, ...]]
 
 _KAISER_BIAS = (
     "The `kaiser` model is biased on real data: on the mean of the BOSS mocks at k < 0.1, its f is "
     "3.5σ low. It serves to reproduce the paper and to compare estimators; else use `one_loop`."
 )
-
-
-def _sample(
-    options: Mapping[str, Any], measurement: Measurement, export: Estimate | None
-) -> Sample:
-    """Return what the linear parameters depend on. A shot noise that nothing states is fitted."""
-    bins, covariance = measurement.spectrum, measurement.covariance
-    noise = options["noise_scale"] or bins.shot_noise
-    if not noise and export is not None:
-        noise, covariance = migration.shot_noise_in(export.origin["options"]), export.covariance
-    noise = noise or fitted_shot_noise(measurement, covariance)
-    return Sample(np.unique(bins.ell).tolist(), noise, options["tracer"])
 
 
 class Multipoles(ShrinkageLikelihood):
@@ -68,20 +54,18 @@ class Multipoles(ShrinkageLikelihood):
         defaults = super().get_modified_defaults(defaults, input_options)
         options = {**cls._own_defaults(), **defaults, **input_options}
 
-        def sample() -> Sample:
+        def sample() -> tuple[list[int], float]:
             """Read the files ahead of start-up: sampled linear parameters depend on them."""
             packages_path = internals.packages_path() or resolve_packages_path()
-            return _sample(options, *cls._read(options, packages_path))
+            return parameters.ells_and_noise(options, *cls._read(options, packages_path))
 
         earlier = (internals.resumed_options() or {}).get("params")
-        parameters = default_parameters(options, sample, earlier)
-        defaults["params"] = parameters | (defaults.get("params") or {})
+        usual = parameters.default_parameters(options, sample, earlier)
+        defaults["params"] = usual | (defaults.get("params") or {})
         return defaults
 
     @classmethod
-    def _preset(
-        cls, options: Mapping[str, Any], packages_path: str | None
-    ) -> tuple[Mapping[str, Any], tuple[str, ...]]:
+    def _preset(cls, options: Mapping[str, Any], packages_path: str | None) -> Preset:
         """Return the file options that a preset fills in, and its notes for the log."""
         return {}, ()
 
@@ -123,18 +107,18 @@ class Multipoles(ShrinkageLikelihood):
 
         run = internals.model_being_built()
         theories = () if run is None else run.theory.values()
-        code = spectrum.supplier(theories, choice.power_spectrum)
+        code = boltzmann.supplier(theories, choice.power_spectrum)
         self._resolve(choice.defaults(self._fiducial_cosmology, self._fiducial_omegam))
         self._resolve({"bao": bool(self.measurement.bao)})
         self._choice = choice = ModelChoice.of(self._options)
         choice.check_redshift(z)
-        sample = _sample(self._options, self.measurement, self._export)
-        galaxies = galaxy_model(window, sample)
+        ells, noise = parameters.ells_and_noise(self._options, self.measurement, self._export)
+        galaxies = galaxy_model(window, ells, noise, choice.tracer)
         self._say([*choice.describe(z), *galaxies.notes], choice.cautions(self._options["bao"]))
         if self.model == "kaiser" and not self._synthetic:
             self._say((), [_KAISER_BIAS])
         if galaxies.linear:
-            self._settle_noise(sample.shot_noise)
+            self._settle_noise(noise)
 
         self._cosmology = fixed = mpi.from_root(choice.cosmology)(z, self._options["path"])
         if choice.spectrum_file:
@@ -146,8 +130,7 @@ class Multipoles(ShrinkageLikelihood):
         if choice.varies:
             self.predictor.source = self._follow(code, theories, galaxies, z)
         elif fixed is None:
-            spectrum.check_field(code, z, choice.matter_field)
-            self._needs |= spectrum.requirements(code, z, 8.0, choice.matter_field)
+            self._needs |= boltzmann.requirements(code, z, 8.0, choice.matter_field)
         return self.predictor
 
     def _follow(self, code: Theory, theories: Any, galaxies: GalaxyModel, z: float) -> Source:
@@ -155,7 +138,8 @@ class Multipoles(ShrinkageLikelihood):
         name, choice, assumed = self.get_name(), self._choice, self._choice.distances(z)
         assert assumed is not None
         wish = boltzmann.TableRequest(galaxies, z, assumed, choice.matter_field, "f" + self._suffix)
-        if (theory := boltzmann.server(theories, wish)) is None:
+        servers = (one for one in theories if isinstance(one, boltzmann.TableTheory))
+        if not (theory := next((s for s in servers if s.identity in (None, wish.identity)), None)):
             theory = boltzmann.ExactTables(f"{name}.tables", wish, code)
             self._loops[theory.get_name()] = theory
             # A resume by prefix hands these back with the helper's share.
@@ -189,7 +173,7 @@ class Multipoles(ShrinkageLikelihood):
         if choice.varies:
             bao = predictor.bao and Bao(self.measurement.bao)
             predictor = GalaxyPrediction(galaxies, {}, self._suffix, bao)
-        cosmology = self._cosmology or spectrum.read_once(self, z, choice.matter_field)
+        cosmology = self._cosmology or boltzmann.read_once(self, z, choice.matter_field)
         predictor.source = mpi.from_root(choice.source)(galaxies, cosmology, z, self._suffix)
         predictor.steady = choice.template is None
         return predictor.fiducial()
@@ -228,9 +212,7 @@ class Multipoles(ShrinkageLikelihood):
 
     def get_can_support_params(self) -> list[str]:
         """Take all of the model's parameters, also those that a cosmology would give."""
-        return (
-            [] if self.predictor is None else [*self.predictor.linear, *self.predictor.parameters]
-        )
+        return [*self.predictor.linear, *self.predictor.parameters] if self.predictor else []
 
     def _derived_names(self) -> list[str]:
         names = [] if self.predictor is None else ["fsigma8", "qpar", "qper"]
@@ -250,7 +232,7 @@ class Multipoles(ShrinkageLikelihood):
             with reported(self.log):
                 for other in provider.model.likelihood.values():
                     self._refuse_twin(other)
-                follow_narrowed_priors(provider.model, self.params)
+                parameters.follow_narrowed_priors(provider.model, self.params)
         super().initialize_with_provider(provider)
 
     def _refuse_twin(self, other: Theory) -> None:

@@ -1,15 +1,60 @@
-"""The default `params` block of a built-in galaxy model."""
+"""The default `params` block of a built-in galaxy model, and the scale of its noise terms."""
 
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from cobaya.model import Model
 
+from cobaya_shrinkage.estimators import migration
+from cobaya_shrinkage.estimators.result import Estimate
+from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.models.amplitudes import listed_parameters, takes_all
 from cobaya_shrinkage.models.choices import ModelChoice
-from cobaya_shrinkage.models.galaxies import Parameter, Sample
+from cobaya_shrinkage.models.galaxies import Parameter
+from cobaya_shrinkage.support.arrays import Array
+
+# The noise is sought within these factors of the monopole's least and greatest values. Outside
+# them the scatter cannot tell, and a prior needs only the order of magnitude.
+_RANGE = (0.1, 10.0)
+
+
+def _fitted_shot_noise(measurement: Measurement, covariance: Array | None) -> float:
+    """Return the N for which the monopole's variance best follows (P₀ + N)² over the modes.
+
+    Only the shape in k counts, since the survey's volume is unknown. Where the monopole shows
+    no shape, the power's own typical size stands in. The variance is that of the mocks, or else
+    of the `covariance`.
+    """
+    bins = measurement.spectrum
+    power, variance = measurement.data[: len(bins)], np.zeros(len(bins))
+    if measurement.mocks is not None:
+        variance = measurement.mocks.var(axis=0)
+    elif covariance is not None:
+        variance = np.diag(covariance)
+    columns = np.flatnonzero(bins.ell == 0)
+    if columns.size < 3 or not power[columns].all() or not (variance > 0).all():
+        return float(np.median(np.abs(power))) or 1.0
+    k, size = bins.k[columns], np.abs(power[columns])
+    modes = k**2 * np.gradient(k) if bins.n_modes is None else bins.n_modes[columns]
+    trials = np.geomspace(_RANGE[0] * np.quantile(size, 0.1), _RANGE[1] * size.max(), 200)
+    misfit = np.log(variance[columns] * modes / (size + trials[:, None]) ** 2)
+    # A window smooths the first bins, which lowers their scatter: weight by k.
+    misfit -= np.average(misfit, axis=1, weights=k)[:, None]
+    return float(f"{trials[np.argmin(misfit**2 @ k)]:.2g}")
+
+
+def ells_and_noise(
+    options: Mapping[str, Any], measurement: Measurement, export: Estimate | None
+) -> tuple[list[int], float]:
+    """Return what the linear parameters depend on. A shot noise that nothing states is fitted."""
+    bins, covariance = measurement.spectrum, measurement.covariance
+    noise = options["noise_scale"] or bins.shot_noise
+    if not noise and export is not None:
+        noise, covariance = migration.shot_noise_in(export.origin["options"]), export.covariance
+    return np.unique(bins.ell).tolist(), noise or _fitted_shot_noise(measurement, covariance)
 
 
 def _entries(parameters: Mapping[str, Parameter], suffix: str) -> dict[str, Any]:
@@ -27,7 +72,7 @@ def _entries(parameters: Mapping[str, Parameter], suffix: str) -> dict[str, Any]
 
 def default_parameters(
     options: Mapping[str, Any],
-    sample: Callable[[], Sample],
+    sample: Callable[[], tuple[list[int], float]],
     earlier: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Return the sampled parameters that the options imply.
@@ -43,8 +88,8 @@ def default_parameters(
         choice = ModelChoice.of(options)
         entries = _entries(choice.sampled, suffix)
         if choice.galaxies is not None and not takes_all(options["marginalize"]):
-            facts = sample() if earlier is None else Sample((0, 2, 4), 1.0)
-            linear = _entries(choice.galaxies.linear_parameters(facts), suffix)
+            facts = sample() if earlier is None else ([0, 2, 4], 1.0)
+            linear = _entries(choice.galaxies.linear_parameters(*facts), suffix)
             kept = listed_parameters(options["marginalize"], linear, suffix)
             known = linear if earlier is None else earlier
             entries |= {name: known[name] for name in linear if name in known and name not in kept}

@@ -9,7 +9,7 @@ from cobaya.log import get_logger
 
 from cobaya_shrinkage.datasets import boss, demo
 from cobaya_shrinkage.estimators.table import ESTIMATORS
-from cobaya_shrinkage.likelihoods.multipoles import Multipoles
+from cobaya_shrinkage.likelihoods.multipoles import Multipoles, Preset
 
 # BOSS DR12's fiducial cosmology, with Ωm = 0.31 and σ8 = 0.8.
 _BOSS = {"H0": 67.6, "ombh2": 0.022, "omch2": 0.119, "ns": 0.97, "As": 2.05e-9, "mnu": 0.06}
@@ -25,9 +25,7 @@ class Demo(Multipoles):
     _fiducial_cosmology = _DEMO
 
     @classmethod
-    def _preset(
-        cls, options: Mapping[str, Any], packages_path: str | None
-    ) -> tuple[Mapping[str, Any], tuple[str, ...]]:
+    def _preset(cls, options: Mapping[str, Any], packages_path: str | None) -> Preset:
         return demo.preset(options)
 
 
@@ -39,9 +37,7 @@ class Boss(Multipoles):
     _fiducial_cosmology = _BOSS
 
     @classmethod
-    def _preset(
-        cls, options: Mapping[str, Any], packages_path: str | None
-    ) -> tuple[Mapping[str, Any], tuple[str, ...]]:
+    def _preset(cls, options: Mapping[str, Any], packages_path: str | None) -> Preset:
         command = boss.install_command(cls._sample)
         if not (options["path"] or packages_path):
             raise ValueError(

@@ -8,8 +8,6 @@ from cobaya_shrinkage.measurement.measurement import Measurement
 
 # Independent measurements never agree in this many fractional values, each at the same scale.
 _ENOUGH = 3
-
-
 WAY_OUT = "Give each its own data, or set `allow: [repeated_data]` if this is meant."
 
 

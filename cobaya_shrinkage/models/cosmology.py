@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.polynomial import legendre
+from numpy.polynomial import legendre, polynomial
 
 from cobaya_shrinkage.measurement.loader import read_curve
-from cobaya_shrinkage.models import eisenstein_hu, installed
+from cobaya_shrinkage.models import eisenstein_hu
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 
@@ -24,10 +24,10 @@ TEMPLATE_K = np.geomspace(1e-4, 30, 1500)
 _LEAST_RANGE = (0.005, 1.0)
 
 # The variance in spheres of 8 Mpc/h is the sum of a spectrum at these k, with these weights.
-SIGMA8_K = np.geomspace(1e-4, 20, 400)
-_X = 8 * SIGMA8_K
+_SIGMA8_K = np.geomspace(1e-4, 20, 400)
+_X = 8 * _SIGMA8_K
 _TOP_HAT = 3 * (np.sin(_X) - _X * np.cos(_X)) / _X**3
-SIGMA8_WEIGHTS = SIGMA8_K**3 * _TOP_HAT**2 * np.log(_X[1] / _X[0]) / (2 * np.pi**2)
+_SIGMA8_WEIGHTS = _SIGMA8_K**3 * _TOP_HAT**2 * np.log(_X[1] / _X[0]) / (2 * np.pi**2)
 
 
 @dataclass(frozen=True)
@@ -86,17 +86,20 @@ class Cosmology:
         A spectrum from a file has none.
     key : str
         Identifies a fixed one in the cache. For a file, it is the hash of its content.
+    f : float
+        The growth rate d ln σ8 / d ln a, where the spectrum is known at several times.
     """
 
     power: Callable[[Array], Array]
     sigma8: float
     distances: Distances | None
     key: str = ""
+    f: float = np.nan
 
     @classmethod
     def eisenstein_hu(cls, z: float) -> Self:
         """Return the paper's spectrum."""
-        key = cache.digest(eisenstein_hu.PLANCK_2015, installed.stamp("colossus"), z)
+        key = cache.digest(eisenstein_hu.PLANCK_2015, cache.stamp("colossus"), z)
         # With σ8 in the cache too, a warm start does not import colossus.
         sigma8 = cache.cached(key, lambda: {"sigma8": np.array(eisenstein_hu.sigma8(z))})["sigma8"]
         distances = Distances.flat(eisenstein_hu.PLANCK_2015["Om0"], z)
@@ -105,7 +108,7 @@ class Cosmology:
     @classmethod
     def camb(cls, parameters: Mapping[str, Any], z: float) -> Self:
         """Return the cosmology that CAMB finds for its `parameters`."""
-        key = cache.digest(sorted(parameters.items()), installed.stamp("camb"), z, len(TEMPLATE_K))
+        key = cache.digest(sorted(parameters.items()), cache.stamp("camb"), z, len(TEMPLATE_K))
         solved = cache.cached(key, lambda: _solve_with_camb(parameters, z))
         distances = Distances(*solved["distances"].tolist())
         return cls.tabulated(TEMPLATE_K, solved["power"], "CAMB's spectrum", distances)
@@ -136,7 +139,26 @@ class Cosmology:
             )
         function = partial(_continued, CubicSpline(np.log(k), np.log(power), bc_type="natural"))
         key = hashlib.sha256(k.tobytes() + power.tobytes()).hexdigest()
-        return cls(function, float(SIGMA8_WEIGHTS @ function(SIGMA8_K)) ** 0.5, distances, key)
+        return cls(function, float(_SIGMA8_WEIGHTS @ function(_SIGMA8_K)) ** 0.5, distances, key)
+
+    @classmethod
+    def growing(cls, k: Array, log_a: Array, grid: Array, distances: Distances) -> Self:
+        """Return the cosmology at `log_a` = 0, from spectra of shape (log_a, k) around that."""
+        from scipy.interpolate import CubicSpline
+
+        series, log_k = polynomial.polyfit(log_a, np.log(grid), len(log_a) - 1)[:2], np.log(k)
+        spline = CubicSpline(log_k, series, axis=1)  # Of ln P, and of its slope in ln a.
+        below, above = (np.diff(series) / np.diff(log_k))[0, [0, -1]]
+
+        def power(k: Array) -> Array:
+            """Return the spectrum, continued as a power law at either end."""
+            inside = np.clip(np.log(k), log_k[0], log_k[-1])
+            beyond = np.log(k) - inside
+            return np.exp(spline(inside)[0] + beyond * np.where(beyond < 0, below, above))
+
+        parts = _SIGMA8_WEIGHTS * power(_SIGMA8_K)
+        slopes = spline(np.clip(np.log(_SIGMA8_K), log_k[0], log_k[-1]))[1]
+        return cls(power, parts.sum() ** 0.5, distances, f=parts @ slopes / parts.sum() / 2)
 
     def distortion(self, fiducial: Distances | None) -> tuple[float, float]:
         """Return q∥ and q⊥: the true distances over those that the measurement assumed, if any."""

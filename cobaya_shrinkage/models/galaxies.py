@@ -10,8 +10,6 @@ import scipy
 from numpy.polynomial import legendre
 
 from cobaya_shrinkage.measurement.measurement import Window
-from cobaya_shrinkage.models import installed
-from cobaya_shrinkage.models.series import Span
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 
@@ -27,11 +25,6 @@ class Parameter:
     prior: Mapping[str, Any]
     fiducial: float
     step: float
-
-    def span(self, size: int) -> Span:
-        """Return the range of a uniform prior, for a series of `size` terms."""
-        low, high = self.prior["min"], self.prior["max"]
-        return Span((low + high) / 2, (high - low) / 2, size)
 
 
 def normal(scale: float) -> dict[str, Any]:
@@ -49,25 +42,6 @@ GROWTH_RATE = Parameter("f", {"min": 0.0, "max": 2.0}, 0.7, 0.05)
 TRACERS = {"bgs": (0.15, 5.06), "lrg": (0.15, 6.19), "elg": (0.10, 3.11), "qso": (0.03, 5.68)}
 
 
-@dataclass(frozen=True)
-class Sample:
-    """What a model's linear parameters and their priors depend on.
-
-    Attributes
-    ----------
-    ells : sequence of int
-        The multipoles that are fitted.
-    shot_noise : float
-        In (Mpc/h)³.
-    tracer : str or None
-        One of `TRACERS`, for a model that has one.
-    """
-
-    ells: Sequence[int]
-    shot_noise: float
-    tracer: str | None = None
-
-
 def true_coordinates(k: Array, mu: Array, qpar: float, qper: float) -> tuple[Array, Array]:
     """Undo the Alcock–Paczynski distortion: return the true k, of shape (μ, k), and the true μ."""
     stretch = np.hypot(mu / qpar, np.sqrt(1 - mu**2) / qper)
@@ -77,7 +51,8 @@ def true_coordinates(k: Array, mu: Array, qpar: float, qper: float) -> tuple[Arr
 class GalaxyModel(ABC):
     """Power-spectrum multipoles as weighted sums of tables, with the window folded in.
 
-    A model gives `spectra`, which is slow, and `weights`, which is fast.
+    A model gives `spectra`, which is slow, and `weights`, which is fast. Its linear parameters
+    depend on the fitted `ells`, on the shot `noise` in (Mpc/h)³, and on any of the `TRACERS`.
 
     Attributes
     ----------
@@ -102,8 +77,8 @@ class GalaxyModel(ABC):
     k_limit: ClassVar[float]
     n_mu: ClassVar[int]
 
-    def __init__(self, window: Window, sample: Sample) -> None:
-        self.linear = self.linear_parameters(sample)
+    def __init__(self, window: Window, ells: Sequence[int], noise: float, tracer: Any) -> None:
+        self.linear = self.linear_parameters(ells, noise)
         if not set(window.ells) <= {0, 2, 4}:
             raise ValueError(
                 f"The window takes the theory multipoles {list(window.ells)}, but the built-in "
@@ -129,12 +104,13 @@ class GalaxyModel(ABC):
         self.k, self.ells = window.k[inside], window.ells
         self.window = matrix[:, :, inside]
         mu, weights = (part[self.n_mu :] for part in legendre.leggauss(2 * self.n_mu))
-        ells = np.array(self.ells)
-        self.mu = mu
-        self.projection = (2 * ells[:, None] + 1) * legendre.legvander(mu, 4).T[ells] * weights
+        self.mu, degrees = mu, np.array(self.ells)
+        self.projection = (
+            (2 * degrees[:, None] + 1) * legendre.legvander(mu, 4).T[degrees] * weights
+        )
 
     @staticmethod
-    def linear_parameters(sample: Sample) -> Mapping[str, Parameter]:
+    def linear_parameters(ells: Sequence[int], noise: float) -> Mapping[str, Parameter]:
         """Return the parameters whose templates enter linearly, in the order of their rows."""
         return {}
 
@@ -164,5 +140,5 @@ class GalaxyModel(ABC):
 
     def digest(self) -> str:
         """Return a hash of the code and the choices behind `multipoles`."""
-        code = [installed.stamp(name) for name in (__package__, "velocileptors")]
+        code = [cache.stamp(name) for name in (__package__, "velocileptors")]
         return cache.digest(code, scipy.__version__, self.identity)

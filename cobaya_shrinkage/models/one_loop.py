@@ -1,8 +1,8 @@
 """One-loop Lagrangian perturbation theory, from velocileptors (Chen et al. 2021)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from cobaya_shrinkage.models.galaxies import (
     TRACERS,
     GalaxyModel,
     Parameter,
-    Sample,
     normal,
 )
 from cobaya_shrinkage.support.arrays import Array
@@ -54,10 +53,10 @@ class OneLoop(GalaxyModel):
     k_limit = float(_NODES[-1])
     n_mu = 3
 
-    def __init__(self, window: Window, sample: Sample) -> None:
+    def __init__(self, window: Window, ells: Sequence[int], noise: float, tracer: Any) -> None:
         from scipy.interpolate import CubicSpline
 
-        super().__init__(window, sample)
+        super().__init__(window, ells, noise, tracer)
         nodes = _NODES[: np.searchsorted(_NODES, self.k[-1]) + 3]
         # Interpolation is linear in the tabulated values, so it folds into the window.
         self.window = self.window @ CubicSpline(nodes, np.eye(nodes.size))(self.k)
@@ -70,9 +69,8 @@ class OneLoop(GalaxyModel):
         return list(self.linear)
 
     @staticmethod
-    def linear_parameters(sample: Sample) -> Mapping[str, Parameter]:
+    def linear_parameters(ells: Sequence[int], noise: float) -> Mapping[str, Parameter]:
         """Return the counterterms and noise terms; the hexadecapole brings a counterterm."""
-        noise = sample.shot_noise
         lines = {
             "alpha0": Parameter(r"\alpha_0", normal(30.0), 0.0, 5.0),
             "alpha2": Parameter(r"\alpha_2", normal(50.0), 0.0, 10.0),
@@ -81,7 +79,7 @@ class OneLoop(GalaxyModel):
             # The shot noise times the square of 10 Mpc/h, a generous velocity dispersion.
             "sn2": Parameter("N_2", normal(100 * noise), 0.0, 10 * noise),
         }
-        return {name: line for name, line in lines.items() if "4" not in name or 4 in sample.ells}
+        return {name: line for name, line in lines.items() if "4" not in name or 4 in ells}
 
     def spectra(self, power: Callable[[Array], Array], k: Array, mu: Array, *slow: float) -> Array:
         """Return the loop tables at the growth rate in `slow`, then the further ones."""
@@ -121,12 +119,12 @@ class PhysicalOneLoop(OneLoop):
     )
     arguments = ("b1p", "b2p", "bsp", "f", "sigma8")
 
-    def __init__(self, window: Window, sample: Sample) -> None:
-        super().__init__(window, sample)
-        satellites, dispersion = TRACERS[str(sample.tracer)]
+    def __init__(self, window: Window, ells: Sequence[int], noise: float, tracer: Any) -> None:
+        super().__init__(window, ells, noise, tracer)
+        satellites, dispersion = TRACERS[tracer]
         # The parameters are n counterterms and n noise terms. The tables have n + 1 and n.
         n = len(self.linear) // 2
-        units = sample.shot_noise * np.array([1, *satellites * dispersion ** np.array([2, 4])])
+        units = noise * np.array([1, *satellites * dispersion ** np.array([2, 4])])
         self._weights[:] = 0
         self._weights[-n:, -n:] = np.diag(units[:n])
         self._hexadecapole = n == 3
@@ -136,9 +134,9 @@ class PhysicalOneLoop(OneLoop):
         return [f"alpha{2 * i}" for i in range(n + 1)] + [f"sn{2 * i}" for i in range(n)]
 
     @staticmethod
-    def linear_parameters(sample: Sample) -> Mapping[str, Parameter]:
+    def linear_parameters(ells: Sequence[int], noise: float) -> Mapping[str, Parameter]:
         """Return the counterterms and noise terms; the hexadecapole brings one of each."""
-        ells = (0, 2, 4) if 4 in sample.ells else (0, 2)
+        ells = (0, 2, 4) if 4 in ells else (0, 2)
         return {
             f"alpha{ell}p": Parameter(rf"\tilde\alpha_{ell}", normal(12.5), 0.0, 2.0)
             for ell in ells

@@ -1,17 +1,21 @@
 """The tables of a fixed cosmology and of a template, with all slow work done beforehand."""
 
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from cobaya_shrinkage.models.cosmology import Cosmology, Distances
 from cobaya_shrinkage.models.galaxies import GalaxyModel, Parameter, true_coordinates
 from cobaya_shrinkage.models.prediction import Tables
 from cobaya_shrinkage.models.protocol import Params
-from cobaya_shrinkage.models.series import Series, Span
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.support.progress import progress
 
 _DILATIONS = {
     "qiso": Parameter(r"q_\mathrm{iso}", {"min": 0.8, "max": 1.2}, 1.0, 0.005),
@@ -23,7 +27,7 @@ TEMPLATES: Mapping[str, Mapping[str, Parameter]] = {
 }
 
 # So wide that even a sampler's wildest proposals stay inside. Three such series cover the prior.
-_SLOPES = Span(0.0, 1.5, 10)
+_SLOPES = (0.0, 1.5, 10)
 # The length of a series over a slow parameter's default prior.
 _FIXED_TERMS, _TEMPLATE_TERMS = 8, 6
 # The true k and μ at which the spectra are tabulated, for a spline and a polynomial in μ².
@@ -31,6 +35,82 @@ _K = np.r_[0.01, 0.5, 1, 2, 3, 5:20:2.5, 20:300:5, 300:600:20, np.geomspace(600,
 _MU = np.cos(np.pi * (np.arange(5) + 0.5) / 10)
 # The default priors shrink no distance by more than this factor.
 _REACH = 1 / (0.8 * 0.8 ** (2 / 3))
+
+
+# A parameter's centre and half width in a series, and the number of terms.
+Spans = dict[str, tuple[float, float, int]]
+_CONSTANT = np.ones(1)
+
+
+def _spans(galaxies: GalaxyModel, suffix: str, size: int, local: bool = False) -> Spans:
+    """Return the slow parameters' default priors, or if `local`, just room for a derivative."""
+    spans = {}
+    for name in galaxies.slow:
+        line = galaxies.parameters[name]
+        low, high = line.prior["min"], line.prior["max"]
+        whole = (low + high) / 2, (high - low) / 2, size
+        spans[name + suffix] = (line.fiducial, 2 * line.step, 3) if local else whole
+    return spans
+
+
+class Series:
+    """A slow function of a few parameters as a Chebyshev series, which is kept in the cache.
+
+    A point outside the spans gets a further series of the same width, never an extrapolation.
+
+    Parameters
+    ----------
+    function : callable
+        From one value a span to an array with one table a row.
+    spans : dict
+    key : str
+        All that the function depends on, for the cache.
+    finish : callable
+        A linear map of such an array to the shape (rows, columns), applied after the cache.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Array],
+        spans: Spans,
+        key: str,
+        finish: Callable[[Array], Array] = np.asarray,
+    ) -> None:
+        self._function, self._key, self._finish = function, key, finish
+        self._axes = [(name, *span[:2], np.arange(float(span[2]))) for name, span in spans.items()]
+        self._spans = [*spans.values()]
+        home = (0,) * len(spans)
+        self._cells = {home: self._load(home)}
+
+    def _load(self, cell: tuple[int, ...]) -> Array:
+        key = cache.digest(self._key, self._spans, cell)
+        return self._finish(cache.cached(key, lambda: {"series": self._tabulate(cell)})["series"])
+
+    def _tabulate(self, cell: tuple[int, ...]) -> Array:
+        grids = []
+        vandermonde: Any = np.eye(1)
+        for (centre, half_width, size), place in zip(self._spans, cell, strict=True):
+            nodes = chebyshev.chebpts1(size)
+            grids.append(centre + half_width * (2 * place + nodes))
+            vandermonde = np.kron(vandermonde, chebyshev.chebvander(nodes, size - 1))
+        points = list(itertools.product(*grids))
+        tables = np.array([self._function(*point) for point in progress(points, "Loop tables")])
+        series = np.einsum("on,nt...->to...", np.linalg.inv(vandermonde), tables)
+        return series.reshape(-1, *tables.shape[2:])
+
+    def __call__(self, params: Params) -> tuple[Array, Array]:
+        """Return the coefficients, of shape (terms × orders, columns), and the polynomials."""
+        cell: tuple[int, ...] = ()
+        polynomials: Array = _CONSTANT
+        for name, centre, half_width, orders in self._axes:
+            x = (params[name] - centre) / half_width
+            place = 0 if -1 <= x <= 1 else round(x / 2)
+            own: Array = np.cos(orders * math.acos(x - 2 * place))
+            polynomials = (polynomials[:, None] * own).ravel() if cell else own
+            cell += (place,)
+        if cell not in self._cells:
+            self._cells[cell] = self._load(cell)
+        return self._cells[cell], polynomials
 
 
 class FixedTables:
@@ -49,19 +129,17 @@ class FixedTables:
     ) -> None:
         qpar, qper = cosmology.distortion(fiducial)
         self._values = {"sigma8": cosmology.sigma8, "qpar": qpar, "qper": qper}
-        self._slow = [name + suffix for name in galaxies.slow]
-        lines = [galaxies.parameters[name] for name in galaxies.slow]
-        spans = [Span(p.fiducial, 2 * p.step, 3) if local else p.span(_FIXED_TERMS) for p in lines]
+        spans = _spans(galaxies, suffix, _FIXED_TERMS, local)
         key = cache.digest("fixed", galaxies.digest(), cosmology.key, self._values)
         multipoles = partial(galaxies.multipoles, cosmology.power, qpar, qper)
         self._series = Series(multipoles, spans, key, galaxies.convolve)
-        self._constant = None if spans else Tables(self._series(())[0], self._values)
+        self._constant = None if spans else Tables(self._series({})[0], self._values)
 
     def __call__(self, params: Params) -> Tables:
         """Return the series' coefficients, with its polynomials at the slow parameters."""
         if self._constant is not None:
             return self._constant
-        basis, polynomials = self._series([params[name] for name in self._slow])
+        basis, polynomials = self._series(params)
         return Tables(basis, self._values, polynomials)
 
 
@@ -102,10 +180,9 @@ class TemplateTables:
         # The series hold the spectra over the square of the tilt, as the loops scale. That leaves
         # a hundredth of the error.
         self._growth = 2.0 * (galaxies.orders > 0)[:, None, None] * _tilt(self._grid)
-        spans = [galaxies.parameters[name].span(_TEMPLATE_TERMS) for name in galaxies.slow]
-        self._slow = [name + suffix for name in galaxies.slow]
-        if tilted:
-            spans, self._slow = [*spans, _SLOPES], [*self._slow, "dm" + suffix]
+        spans = _spans(galaxies, suffix, _TEMPLATE_TERMS) | (
+            {"dm" + suffix: _SLOPES} if tilted else {}
+        )
         key = cache.digest("template", galaxies.digest(), cosmology.key)
         self._series = Series(self._true_spectra, spans, key)
 
@@ -129,7 +206,7 @@ class TemplateTables:
         # Past the grid, which only the last bins of a wider prior reach, the spectra level off.
         along_k = self._spline(np.minimum(k, self._grid[-1]))
 
-        coefficients, polynomials = self._series([params[name] for name in self._slow])
+        coefficients, polynomials = self._series(params)
         spectra = polynomials @ coefficients.reshape(-1, polynomials.size, coefficients.shape[1])
         spectra = (
             np.vander(mu**2, _MU.size)

@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +42,19 @@ def digest(*parts: object) -> str:
 
 
 @cache
+def stamp(package: str) -> str:
+    """Return a hash of a package's code, without importing it. A version would show no edit."""
+    spec = find_spec(package)
+    folders = (spec and spec.submodule_search_locations) or ()
+    files = sorted(path for folder in folders for path in Path(folder).rglob("*"))
+    code = (path.read_bytes() for path in files if path.suffix in (".py", ".so", ".dll"))
+    return hashlib.sha256(b"".join(code)).hexdigest()
+
+
 def parser_version() -> str:
     """Return a hash that changes with any edit of the readers."""
-    packages = (
-        Path(__file__).parents[1] / name for name in ("formats", "measurement", "statistics")
-    )
-    sources = [Path(__file__), *sorted(path for each in packages for path in each.glob("*.py"))]
-    return digest(np.__version__, [hashlib.sha256(s.read_bytes()).hexdigest() for s in sources])
+    packages = ("formats", "measurement", "statistics", "support")
+    return digest(np.__version__, [stamp(f"cobaya_shrinkage.{name}") for name in packages])
 
 
 def _entry(key: str) -> Path:

@@ -8,7 +8,7 @@ from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cobaya
 from cobaya.log import LoggedError
@@ -124,16 +124,19 @@ def resumed_files() -> list[str]:
     return output.find_collections() if output and output.is_resuming() else []
 
 
-def reweighted_samples() -> tuple[str | None, list[Any]] | None:
-    """Return the prefix, if it has files, and the samples of the chain that `post` reweights."""
+class Reweighted(NamedTuple):
+    """A chain under `post`: its prefix, if it has files, its samples and its input."""
+
+    prefix: str | None
+    samples: list[Any]
+    info: Mapping[str, Any]
+
+
+def reweighted() -> Reweighted | None:
+    """Return the chain that `post` reweights, if it is running."""
     if "in_collections" not in (call := _variables("post")):
         return None
-    return _prefix(call["output_in"]), call["in_collections"]
-
-
-def reweighted_info() -> Mapping[str, Any]:
-    """Return the input of that chain."""
-    return _variables("post")["info_in"]
+    return Reweighted(_prefix(call["output_in"]), call["in_collections"], call["info_in"])
 
 
 def after_reweighting(report: Callable[[int], None]) -> None:

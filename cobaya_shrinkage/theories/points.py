@@ -1,8 +1,6 @@
 """Cobaya's sampled parameters: which reach a likelihood, and where to evaluate them."""
 
 import math
-from collections.abc import Mapping
-from numbers import Real
 
 import numpy as np
 from cobaya.model import Model
@@ -16,16 +14,6 @@ def reaching(model: Model, component: Theory) -> list[str]:
     return [name for name, users in model.sampled_dependence.items() if component in users]
 
 
-def _centre(ref: object, otherwise: float) -> float:
-    if isinstance(ref, list | tuple):
-        return float(ref[0])
-    if isinstance(ref, Mapping):
-        if "min" in ref and "max" in ref:
-            return (ref["min"] + ref["max"]) / 2
-        return float(ref.get("loc", otherwise))
-    return float(ref) if isinstance(ref, Real) else otherwise
-
-
 def fixed_parameters(model: Model) -> dict[str, Sampled]:
     """Describe every fixed parameter of `model`, as a prior of no width."""
     values = model.parameterization.constant_params()
@@ -34,14 +22,15 @@ def fixed_parameters(model: Model) -> dict[str, Sampled]:
 
 def sampled_parameters(model: Model) -> dict[str, Sampled]:
     """Describe every sampled parameter of `model`."""
-    described = {}
+    described, prior = {}, model.prior
     infos = model.parameterization.sampled_params_info()
-    for (name, info), pdf in zip(infos.items(), model.prior.pdf, strict=True):
+    for (name, info), pdf, ref in zip(infos.items(), prior.pdf, prior.ref_pdf, strict=True):
         low, high = map(float, pdf.support())
         median, width = float(pdf.median()), float(pdf.std())
         if not width < math.inf:
             width = float(pdf.ppf(0.84) - median)
-        start = min(max(_centre(info.get("ref"), median), low), high)
+        centre = ref if isinstance(ref, float) else float(ref.median())  # NaN if there is no `ref`.
+        start = median if math.isnan(centre) else min(max(centre, low), high)
         step = min(0.2 * (info.get("proposal") or width), 0.02 * width)
         gaussian = pdf.dist.name == "norm"
         described[name] = Sampled(start, low, high, median, width, gaussian, step, pdf.logpdf)

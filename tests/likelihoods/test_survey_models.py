@@ -12,8 +12,9 @@ from scipy import special
 from velocileptors.LPT.lpt_rsd_fftw import LPT_RSD
 
 from cobaya_shrinkage import fit
-from cobaya_shrinkage.models import cosmology, eisenstein_hu, installed
+from cobaya_shrinkage.models import cosmology, eisenstein_hu
 from cobaya_shrinkage.models.box import box_window
+from cobaya_shrinkage.support import cache
 
 # The one-loop model is tabulated at these k, so no interpolation enters the comparisons.
 K = np.array([0.015, 0.03, 0.05])
@@ -138,7 +139,7 @@ def test_a_template_is_cambs_spectrum_at_the_fiducial_cosmology(tmp_path):
 def test_an_edited_camb_is_not_served_from_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("COBAYA_SHRINKAGE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(camb.__spec__, "submodule_search_locations", [str(tmp_path)])
-    monkeypatch.setattr(installed, "stamp", installed.stamp.__wrapped__)
+    monkeypatch.setattr(cache, "stamp", cache.stamp.__wrapped__)
 
     def sigma8(source, amplitude):
         (tmp_path / "results.py").write_text(source)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import stats
 
-from cobaya_shrinkage.analysis.intervals import half_width
+from cobaya_shrinkage.analysis.best_fit import half_width
 from cobaya_shrinkage.commands.check.error_bars import MATTERS, YES, judged
 from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, Verdict
 from cobaya_shrinkage.commands.check.subject import Subject

@@ -9,8 +9,7 @@ import numpy as np
 from scipy import stats
 
 from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.analysis.best_fit import BestFit, Term, best_fit
-from cobaya_shrinkage.analysis.intervals import half_width, variance_factor
+from cobaya_shrinkage.analysis.best_fit import BestFit, Term, best_fit, half_width, variance_factor
 from cobaya_shrinkage.commands.shared.goodness import constrained_directions
 from cobaya_shrinkage.commands.shared.linearised import LinearFits, LinearModel
 from cobaya_shrinkage.commands.shared.refits import Mapper, Recipe, Refit, Trial

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import stats
 
-from cobaya_shrinkage.analysis.best_fit import BestFit
-from cobaya_shrinkage.analysis.intervals import half_width, variance_factor
+from cobaya_shrinkage.analysis.best_fit import BestFit, half_width, variance_factor
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.forms.family import Form
 from cobaya_shrinkage.support.arrays import Array

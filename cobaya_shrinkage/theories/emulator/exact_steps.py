@@ -1,9 +1,13 @@
-"""The emulator's exact steps: the run's own model, with the Boltzmann code in its place."""
+"""The emulator's exact steps, in the run's own model with the Boltzmann code, and their cache."""
 
 import math
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +18,7 @@ from cobaya.model import Model
 from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.support.files import replacing
 from cobaya_shrinkage.theories import boltzmann, internals, points
 from cobaya_shrinkage.theories.emulator.stand_in import Needs, StandIn
 from cobaya_shrinkage.theories.emulator.surrogate import Prediction
@@ -22,6 +27,34 @@ Step = dict[str, Array]
 
 # These options move no result.
 _IDLE = ("stop_at_error", "speed", "version", "input_params", "output_params")
+# A step that is taken again must agree to this part of each row's largest value.
+_SAME = 1e-5
+
+
+def write(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write an ``.npz`` archive, whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft, draft.open("wb") as stream:
+        np.savez(stream, **arrays)
+
+
+def read(path: Path) -> dict[str, Any]:
+    """Return an archive's arrays, or raise a `ValueError` if it is missing or damaged."""
+    if path.is_relative_to(cache.folder() / "emulator"):
+        cache.mark_used(path)
+    try:
+        with path.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
+            return dict(archive)
+    except MemoryError:
+        raise
+    except Exception as error:  # NumPy and zipfile report damage through unrelated exceptions.
+        raise ValueError("it is damaged" if path.exists() else "it is missing") from error
+
+
+def _steps(folder: Path) -> Iterator[Step]:
+    for path in sorted(folder.glob("step-*.npz")):
+        with suppress(ValueError):  # A damaged one is as good as none.
+            yield read(path)
 
 
 class _RestOfRun(Likelihood):
@@ -89,8 +122,8 @@ class ExactCode:
         Each output's name within a step, which holds all that it stands on.
     keys : dict
         What an emulator must have been trained for, in terms that any machine shares.
-    folder : Path
-        The place of the steps, named by how the code is called and then by its outputs.
+    trained : Path
+        The place in the cache of the latest emulator with these keys, beside the steps.
     """
 
     def __init__(self, emulator: StandIn) -> None:
@@ -135,8 +168,9 @@ class ExactCode:
             self.keys[name] = cache.digest([f"{value:.6g}" for value in sums], shape)
         blocks = {name: _ordered(block, _IDLE) for name, block in self._info["theory"].items()}
         call = cache.digest(whole, emulator.code_version, _ordered(blocks))
-        outputs = cache.digest(sorted(self.labels.values()))
-        self.folder = cache.folder() / "emulator" / f"{call[:24]}-{outputs[:24]}"
+        self._call, outputs = call[:24], cache.digest(sorted(self.labels.values()))
+        self._folder = cache.folder() / "emulator" / f"{self._call}-{outputs[:24]}"
+        self.trained = self._folder / f"trained-{cache.digest(self.keys)[:24]}.npz"
 
     def describe(self, inputs: Array) -> str:
         """Return the `varying` inputs with their names."""
@@ -170,6 +204,39 @@ class ExactCode:
         for name, (multipoles, growth) in solved.items():
             step |= {self.labels[name]: multipoles, f"{self.labels[name]} growth": growth}
         return step if all(np.isfinite(part).all() for part in step.values()) else None
+
+    def kept_step(self, values: Params) -> Step | None:
+        """Return `step`, once it is on disk, so that no kill can lose it."""
+        if (step := self.step(values)) is not None:
+            with suppress(OSError):  # Trouble with the cache costs only time.
+                write(self._folder / f"step-{cache.digest(step['inputs'].tolist())[:24]}.npz", step)
+        return step
+
+    def _still_gives(self, old: Step) -> bool:
+        new = self.step(self.start | dict(zip(self.varying, old["inputs"].tolist(), strict=True)))
+        return new is not None and all(
+            (np.abs(part - old[name]) <= _SAME * np.abs(part).max(axis=-1, keepdims=True)).all()
+            for name, part in new.items()
+        )
+
+    def cached_steps(self) -> tuple[list[Step], int, bool]:
+        """Return the cached steps that the code still gives, the steps taken, and if it changed.
+
+        A folder holds the steps of one call of the code with one set of outputs. No name or version
+        shows every edit of a code, so one step is taken again from each folder that has all our
+        outputs. A run writes to its own, which is emptied first if it is out of date.
+        """
+        steps, taken, changed = [], 0, False
+        for folder in sorted(self._folder.parent.glob(f"{self._call}-*")):
+            usable = takewhile(lambda step: step.keys() >= {*self.labels.values()}, _steps(folder))
+            if old := [*usable]:
+                taken += 1
+                if self._still_gives(old[0]):
+                    steps += old
+                elif folder == self._folder:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    changed = True
+        return steps, taken, changed
 
     def prediction(self, step: Step) -> Prediction:
         """Return a step with each sample's window applied."""

@@ -2,9 +2,10 @@
 
 import logging
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,21 @@ from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Region, Sur
 Predictor = Callable[[Array], Prediction]
 
 _CLOUD = 2000
-# The points for each input from which the search for modes picks its starts.
-_SCATTERED = 200
+# The search for modes picks the starts of its climbs among so many points for each input.
+_CLIMBS, _SCATTERED = 32, 200
+# Far from its training the emulator is rough, so a peak this far under the best is still followed.
+_DEPTH = 50.0
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    level = logging.root.manager.disable
+    logging.disable()
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        logging.disable(level)
 
 
 class Host:
@@ -32,7 +46,7 @@ class Host:
     def __init__(self, emulator: Any) -> None:
         self.model, self.rng = emulator.provider.model, np.random.default_rng(0)
         self._emulator, self._varying = emulator, emulator.exact.varying
-        self._chain = internals.reweighted_samples()
+        self._chain = internals.reweighted()
         ends = np.transpose([pdf.ppf([1e-9, 1 - 1e-9]) for pdf in self.model.prior.pdf])
         with np.errstate(all="ignore"):
             inputs = self.inputs(np.where(self.rng.random((64, ends.shape[1])) < 0.5, *ends))
@@ -65,15 +79,13 @@ class Host:
         """Return points around the centre of `ref`, or those of the chain that `post` reweights."""
         described = points.sampled_parameters(self.model)
         if self._chain is not None:
-            rows = np.concatenate(
-                [one[["weight", *described]].to_numpy(float) for one in self._chain[1]]
-            )
+            names = ["weight", *described]
+            rows = np.concatenate([part[names].to_numpy(float) for part in self._chain.samples])
             return self.rng.choice(rows[:, 1:], _CLOUD, p=rows[:, 0] / rows[:, 0].sum())
         columns = []
         for line in described.values():
             width = line.width if line.gaussian else line.width / 4
-            if line.low > 0:
-                width = min(width, line.start / 10)
+            width = min(width, line.start / 10) if line.low > 0 else width
             draws = self.rng.normal(line.start, width, 20 * _CLOUD)
             columns.append(draws[(line.low < draws) & (draws < line.high)][:_CLOUD])
         cloud = np.transpose(columns)
@@ -90,8 +102,13 @@ class Host:
             return cloud
         return sampling.explore(partial(self.log_posterior, predictor), cloud, self.rng)
 
+    @_silence()
     def other_mode(self, surrogate: Surrogate, known: list[Region], cloud: Array) -> Array | None:
-        """Return samples of a mode that is not `known`. Under `post` there is no other."""
+        """Return samples of a mode that is not `known`. Under `post` there is no other.
+
+        `cloud` samples a known mode. Half of the climbs start from the best of some points all over
+        the prior, for narrow peaks, and half from any, for peaks on a steep slope.
+        """
 
         def guess(point: Array) -> float:
             # So far out, a likelihood may well choke on the emulator's guess.
@@ -105,20 +122,25 @@ class Host:
 
         if self._chain is not None:
             return None
-        # The search starts from samples with some parameters of the code drawn from the prior.
         moved, rng = self.model.parameterization.sampled_input_dependence(), self.rng
         moving = np.array([not {k, *v}.isdisjoint(self._varying) for k, v in moved.items()])
         count = _SCATTERED * moving.sum()
         draws = self.model.prior.sample(count, ignore_external=True, random_state=rng)
         redrawn = moving & (rng.random(draws.shape) < rng.random((count, 1)) + 1 / moving.sum())
         scattered = np.where(redrawn, draws, rng.choice(cloud, count))
-        level = logging.root.manager.disable
-        logging.disable()
-        try:
-            with np.errstate(all="ignore"):
-                return sampling.other_mode(guess, is_known, cloud, scattered, rng)
-        finally:
-            logging.disable(level)
+        values = np.array([guess(point) for point in scattered])
+        free = [i for i in np.flatnonzero(np.isfinite(values)) if not is_known(scattered[i])]
+        best = sorted(free, key=values.__getitem__, reverse=True)
+        starts = scattered[[*dict.fromkeys(chain(*zip(best, free, strict=True)))][:_CLIMBS]]
+        axes = np.linalg.qr(cloud - cloud.mean(axis=0), mode="r") / len(cloud) ** 0.5
+        peaks = [sampling.climb(guess, is_known, start, axes) for start in starts]
+        floor = max(map(guess, cloud[::20])) - _DEPTH
+        for peak in sorted(peaks, key=guess, reverse=True):
+            if guess(peak) > floor and not is_known(peak):
+                found = sampling.explore(guess, peak + (cloud - cloud[-1]) / 3, rng)
+                if not is_known(np.median(found, axis=0)):
+                    return found
+        return None
 
     def check_fit(self, predictor: Predictor, cloud: Array) -> None:
         """Stop if a likelihood cannot fit its data at the best of these samples."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
@@ -150,12 +150,6 @@ class Kriging:
 
 def most_informative(covariance: Array, count: int) -> list[int]:
     """Return the indices of points that are each the least known, once those before are known."""
-    left, chosen = covariance.copy(), []
-    for _ in range(min(count, len(left))):
-        index = int(np.argmax(left.diagonal()))
-        if not left[index, index] > 0:
-            break
-        chosen.append(index)
-        left -= np.outer(left[index], left[index] / left[index, index])
-        left[index] = left[:, index] = 0
-    return chosen
+    # These are the pivots of a Cholesky factorisation, which LAPACK counts from 1.
+    _, pivots, rank, _ = lapack.dpstrf(covariance)
+    return (pivots[: min(count, rank)] - 1).tolist()

@@ -16,8 +16,8 @@ from cobaya.typing import empty_dict
 
 from cobaya_shrinkage.models.cosmology import SPEED_OF_LIGHT
 from cobaya_shrinkage.support.arrays import Array
-from cobaya_shrinkage.theories import internals, spectrum
-from cobaya_shrinkage.theories.boltzmann import TableTheory
+from cobaya_shrinkage.theories import internals
+from cobaya_shrinkage.theories.boltzmann import TableTheory, product
 
 Needs = list[tuple[str, Any]]
 
@@ -79,17 +79,15 @@ class StandIn(TableTheory):
 
     def initialize(self) -> None:
         """Load the Boltzmann code, to learn which parameters it takes and gives."""
-        given, self.requests = vars(self), {}
+        given, self.requests, self.identity = vars(self), {}, None
         self.derived: set[str] = set()
         self.redshifts: dict[str, Array] = {}
         self.settings = {name: getattr(self, name) for name in _code_defaults(given)}
         self.settings["python_path"] = given.get("python_path")
         self.block = self.settings | {name: given[name] for name in _WIRING if name in given}
-        if not spectrum.product(code := self._parts[self.code]) or isinstance(code, StandIn):
+        if not product(code := self._parts[self.code]) or isinstance(code, StandIn):
             raise ValueError(f"`code: {self.code}` gives no spectrum. Use `camb` or `classy`.")
-        parts, self.code_version = self._parts.values(), str(code.get_version())
-        self._supported = {name for part in parts for name in part.get_can_support_params()}
-        self._provided = {name for part in parts for name in part.get_can_provide_params()}
+        self.code_version = str(code.get_version())
 
     @cached_property
     def _parts(self) -> Mapping[str, Theory]:
@@ -108,11 +106,12 @@ class StandIn(TableTheory):
 
     def get_can_support_params(self) -> list[str]:
         """Take the code's parameters, and the samples' growth rates."""
-        return [*self._supported, *super().get_can_support_params()]
+        own = {name for part in self._parts.values() for name in part.get_can_support_params()}
+        return [*own, *super().get_can_support_params()]
 
     def get_can_provide_params(self) -> list[str]:
         """Offer the code's derived parameters."""
-        return [*self._provided]
+        return [*{name for part in self._parts.values() for name in part.get_can_provide_params()}]
 
     def get_allow_agnostic(self) -> bool:
         """Take the parameters that nothing else does, if the code would."""

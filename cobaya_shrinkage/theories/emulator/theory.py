@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Mapping
-from functools import partial
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cobaya.theory import Provider
 
-from cobaya_shrinkage.support import validation
+from cobaya_shrinkage.support import cache, validation
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.theories import internals, parallel
-from cobaya_shrinkage.theories.emulator import keeping
-from cobaya_shrinkage.theories.emulator.exact_steps import ExactCode
+from cobaya_shrinkage.theories.emulator.exact_steps import ExactCode, read, write
 from cobaya_shrinkage.theories.emulator.host import Predictor
 from cobaya_shrinkage.theories.emulator.stand_in import StandIn
 from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Surrogate
-from cobaya_shrinkage.theories.emulator.training import Training
+from cobaya_shrinkage.theories.emulator.training import Compute, Training
 from cobaya_shrinkage.theories.reporting import reported
+
+_ENDING = "emulator.npz"
 
 
 class Emulator(StandIn):
@@ -65,24 +67,55 @@ class Emulator(StandIn):
                 theory.initialize_with_provider(provider)
         with reported(self.log):
             _ = exact.model  # All ranks build it at once, in case a theory's start-up needs them.
-            step = partial(keeping.kept_step, exact)
-            found = parallel.led_by_root(self._obtain, step, "Exact steps", self.jobs)
+            found = parallel.led_by_root(self._obtain, exact.kept_step, "Exact steps", self.jobs)
         self._surrogate, self.summary, self.n_exact_steps, samples = found
         self.predictor = self._watched
         self.forget()
         self.mpi_info("%s", self.summary)
         self._propose(samples)
 
-    def _obtain(self, compute: Any) -> tuple[Surrogate, str, int, Array | None]:
+    def _load(self, path: Path) -> Surrogate:
+        surrogate = Surrogate.from_arrays(read(path))
+        if not surrogate.serves(self.exact.keys):
+            raise ValueError("it was trained for other parameters, samples or distances")
+        return surrogate
+
+    def _resumed(self, path: Path) -> Surrogate:
+        try:
+            surrogate = self._load(path)
+            if self.version and surrogate.fingerprint() != self.version["emulator"]:
+                raise ValueError("it is another run's")
+        except ValueError as error:
+            raise ValueError(
+                f"Cannot resume without the chain's emulator, {path}: {error}. A new one "
+                "would change the chain's target. Put the file back, or start a new chain."
+            ) from None
+        return surrogate
+
+    def _stored(self) -> Surrogate | None:
+        """Return the emulator of the chain that `post` reweights, or the cached one, if any."""
+        chain = internals.reweighted()
+        earlier = [Path(f"{chain.prefix}.{_ENDING}")] if chain and chain.prefix else []
+        for path in [*earlier, self.exact.trained]:
+            with suppress(ValueError):
+                return self._load(path)
+        return None
+
+    def _obtain(self, compute: Compute) -> tuple[Surrogate, str, int, Array | None]:
         """Return the chain's own emulator, or a stored one that passes, or a new one.
 
         With it come the summary, the exact steps that it cost, and any samples of the first mode.
         """
-        if resumed := keeping.resumed(self.exact, self.version):
-            return resumed, "Going on with the chain's own emulator.", 0, None
-        training = Training(self, compute)
+        if (own := internals.beside_chain(_ENDING)) and internals.is_resuming():
+            return self._resumed(own), "Going on with the chain's own emulator.", 0, None
+        training = Training(self, compute, self._stored())
         surrogate, errors = training.run(self.tolerance, self.max_steps)
-        keeping.keep(surrogate, self.exact)
+        if surrogate.keys == self.exact.keys:
+            with suppress(OSError):
+                write(self.exact.trained, surrogate.arrays())
+            cache.trim()
+        if own:
+            write(own, surrogate.arrays())
         summary = f"The emulator passed after {training.n_steps} new exact steps: {errors}."
         return surrogate, summary, training.n_steps, training.modes[0]
 

@@ -10,11 +10,12 @@ import numpy as np
 from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
-from cobaya_shrinkage.theories.emulator import keeping
 from cobaya_shrinkage.theories.emulator.exact_steps import Step
 from cobaya_shrinkage.theories.emulator.host import Host
 from cobaya_shrinkage.theories.emulator.kriging import most_informative
 from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Region, Surrogate, edges
+
+Compute = Callable[[Sequence[Params]], list[Step | None]]
 
 # A test has a spot check, further points of the posterior, and the least known points around it.
 _SPOT_CHECK, _FAIR_POINTS, _EXTREMES = 4, 13, 3
@@ -43,17 +44,16 @@ class Training(Host):
     """The exact steps so far, and the `modes` of the posterior that an emulator must hold.
 
     `compute` takes exact steps, at values of the run's input parameters. `n_steps` counts them.
+    A `stored` emulator is kept as it is, if it covers the posterior and passes its test.
     """
 
-    def __init__(
-        self, emulator: Any, compute: Callable[[Sequence[Params]], list[Step | None]]
-    ) -> None:
+    def __init__(self, emulator: Any, compute: Compute, stored: Surrogate | None) -> None:
         super().__init__(emulator)
         self._code, self._compute, self._say = emulator.exact, compute, emulator.log.info
-        cached, self.n_steps, changed = keeping.cached_steps(self._code)
+        cached, self.n_steps, changed = self._code.cached_steps()
         if changed:
             self._say("%s no longer gives the cached steps, so they are dropped.", emulator.code)
-        self._stored = None if changed else keeping.candidate(self._code)
+        self._stored = None if changed else stored
         self._steps = {tuple(step["inputs"]): self._code.prediction(step) for step in cached}
         self.modes, self._settled = [self.start()], False
 
@@ -69,6 +69,12 @@ class Training(Host):
     def _place(self, cloud: Array) -> str:
         return self._code.describe(np.median(self.inputs(cloud), axis=0))
 
+    def _fresh(self, points: Array) -> Array:
+        """Return, in a random order, those that have no step yet, unless that leaves none."""
+        points = self.rng.permutation(np.unique(points, axis=0))
+        fresh = [tuple(row) not in self._steps for row in self.inputs(points)]
+        return points[fresh] if any(fresh) else points
+
     def _least_known(self, surrogate: Surrogate | None, modes: list[Array], count: int) -> Array:
         """Return the points in and around the `modes` at which a step would teach most."""
         candidates = []
@@ -76,16 +82,10 @@ class Training(Host):
             points = cloud[:: max(1, len(cloud) * len(modes) // _CANDIDATES)]
             wider = cloud.mean(axis=0) + _WIDER * (points - cloud.mean(axis=0))
             candidates.append(np.where(self.allowed(wider)[:, None], wider, points))
-        points = np.concatenate(candidates)
+        points = self._fresh(np.concatenate(candidates))
         if surrogate is None:
-            return self.rng.permutation(points)[:count]
+            return points[:count]
         return points[most_informative(surrogate.uncertainty(self.inputs(points)), count)]
-
-    def _extend(self, surrogate: Surrogate | None, modes: list[Array], count: int) -> bool:
-        """Take the steps at those points that it lacks, and say if the code works at any."""
-        inputs = self.inputs(points := self._least_known(surrogate, modes, count))
-        self._exact(points[[tuple(row) not in self._steps for row in inputs]])
-        return any(tuple(row) in self._steps for row in inputs)
 
     def _refit(self) -> Surrogate:
         """Interpolate between the steps near the modes: those far away would only spoil the fit."""
@@ -158,7 +158,7 @@ class Training(Host):
         A stored emulator needs only pass a spot check. A new one must reach half the `tolerance`
         while its points are few, and so more are cheap.
         """
-        points = self.rng.permutation(np.unique(np.concatenate(self.modes), axis=0))[:_CANDIDATES]
+        points = self._fresh(np.concatenate(self.modes))[:_CANDIDATES]
         # Most of the squared error lies in the tails, so a point is the likelier the less it is
         # known, and has that much less weight.
         odds = surrogate.uncertainty(self.inputs(points)).diagonal().clip(0)
@@ -197,15 +197,13 @@ class Training(Host):
         return False, "the posterior reaches beyond the trained region"
 
     def run(self, tolerance: float, max_steps: int) -> tuple[Surrogate, str]:
-        """Return an emulator that holds ln L over every mode of the posterior, and its errors.
-
-        A stored emulator is kept as it is, if it covers the posterior and passes its test.
-        """
+        """Return an emulator that holds ln L over every mode of the posterior, and its errors."""
         job = "Checking a stored emulator" if self._stored else "Training"
         names, size = ", ".join(self._code.varying), len(self._code.varying)
         self._say("%s over %s. The cache has %d exact steps.", job, names, len(self._steps))
-        while self._stored is None and self._extend(None, self.modes, 2 * size + 2):
-            if len(self._steps) >= size + 2:  # Else the code has failed at too many of them.
+        while self._stored is None and (had := len(self._steps)) < 2 * size + 2:
+            self._exact(self._least_known(None, self.modes, 2 * size + 2 - had))
+            if len(self._steps) == had:
                 break
         surrogate = self._stored or self._refit()
         met: list[Region] = []  # So that a mode which proves false is not found again.
@@ -228,11 +226,11 @@ class Training(Host):
             self._say("After %d exact steps, %s. Adding more.", self.n_steps, verdict)
             if found is None:
                 count = max(size + 3, len(surrogate.first.nodes) // 5)
-                self._extend(surrogate, self.modes, min(count, left))
+                self._exact(self._least_known(surrogate, self.modes, min(count, left)))
             elif self._covers(surrogate, [found]):
                 self.modes.append(found)
                 continue  # The emulator may hold there as it is.
-            elif self._extend(surrogate, [found], 2 * size + 2):
+            elif any(self._exact(self._least_known(surrogate, [found], 2 * size + 2))):
                 self.modes.append(found)
             surrogate = self._refit()
         return surrogate, verdict
