@@ -56,7 +56,7 @@ def analysis_of(analysis, estimator, mocks):
     if estimator.endswith("_shrinkage"):
         request = replace(request, target="empirical")
     method, estimate = Method(estimator), build(estimator, request)
-    return replace(analysis, method=method, estimate=estimate, request=request)
+    return Analysis(replace(analysis.measurement, mock_ids=None), method, estimate, request)
 
 
 def part(whole, estimator, mocks):

@@ -65,7 +65,7 @@ def subject(mocks, bins, directions):
 
 def matrices(folder, name, count):
     """Test the right matrix and four wrong ones. The wrong block and parameter take turns."""
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(2)
     draw, truth, bins, directions = source(folder, name, rng)
     segments = [*bins.segments.values()]
     for n in (24, 50, 100):

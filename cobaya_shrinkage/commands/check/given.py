@@ -18,7 +18,7 @@ from cobaya_shrinkage.support.arrays import Array, IntArray
 from cobaya_shrinkage.support.linalg import cholesky, least_quadratic
 
 # The chances of a false alarm: for the amplitude and for the blocks, and for each other test.
-_MAIN, _OTHER = FALSE_ALARMS / 5, FALSE_ALARMS / 20
+_MAIN, _OTHER = FALSE_ALARMS / 3, FALSE_ALARMS / 20
 # The Tracy–Widom law of a largest eigenvalue, as a gamma distribution (Chiani 2014).
 _TRACY_WIDOM = stats.gamma(46.446, -9.84801, 0.186054)
 

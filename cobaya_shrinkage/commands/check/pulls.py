@@ -124,8 +124,8 @@ def verdict(subject: Subject) -> Verdict:
         "A pull is a mock's best fit less that of the mocks' mean, over its own error bar. The "
         "curve is what a right covariance gives in a linear model."
     )
-    evidence = numbers | which, [Plot("pulls", caption, panels)], [table]
-    return Verdict("error_bars", finding, " ".join(advice), *outcome, *evidence)
+    figures, said = [Plot("pulls", caption, panels)], " ".join(advice)
+    return Verdict("error_bars", finding, said, *outcome, numbers | which, figures, [table])
 
 
 def data_verdict(subject: Subject, held_out: list[Refit]) -> Verdict:
