@@ -11,6 +11,7 @@ nav:
   - commands.md
   - cosmology.md
   - emulator.md
+  - simulations.md
   - clusters.md
   - options.md
   - formats.md

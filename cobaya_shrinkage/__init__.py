@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cobaya_shrinkage.likelihoods.presets import BossSgcZ3 as BossSgcZ3
     from cobaya_shrinkage.likelihoods.presets import Demo as Demo
     from cobaya_shrinkage.measurement import read_mocks as read_mocks
+    from cobaya_shrinkage.simulations.model import SimulatedModel as SimulatedModel
     from cobaya_shrinkage.statistics import AngularBins as AngularBins
     from cobaya_shrinkage.statistics import AngularCorrelationBins as AngularCorrelationBins
     from cobaya_shrinkage.statistics import Bins as Bins
@@ -51,6 +52,7 @@ _HOMES = {
     "DataVector": "likelihoods.data_vector",
     "Emulator": "theories.emulator.theory",
     "Multipoles": "likelihoods.multipoles",
+    "SimulatedModel": "simulations.model",
     "check": "commands.check.checking",
     "compare": "commands.compare.comparing",
     "error_inflation": "commands.shared.budget",

@@ -25,15 +25,19 @@ def _fit(options: argparse.Namespace) -> str:
     return f"{cobaya_shrinkage.fit(**vars(options))}\n\nWrote {options.plot}."
 
 
-def _check(options: argparse.Namespace) -> str:
-    truth = {}
-    for pair in options.truth or ():
+def _values(flag: str, pairs: Sequence[str] | None) -> dict[str, float]:
+    values = {}
+    for pair in pairs or ():
         name, _, value = pair.partition("=")
         try:
-            truth[name] = float(value)
+            values[name] = float(value)
         except ValueError:
-            raise ValueError(f"--truth takes NAME=VALUE, such as f=0.72, not {pair!r}.") from None
-    options.truth = truth or None
+            raise ValueError(f"{flag} takes NAME=VALUE, such as f=0.72, not {pair!r}.") from None
+    return values
+
+
+def _check(options: argparse.Namespace) -> str:
+    options.truth = _values("--truth", options.truth) or None
     result = cobaya_shrinkage.check(**vars(options))
     return f"{result}\n\nWrote {options.output / 'report.html'}, methods.tex and check.json."
 
@@ -59,6 +63,13 @@ def _estimate(options: argparse.Namespace) -> str:
     return str(estimate_files(**options_of(vars(options))))
 
 
+def _forecast(options: argparse.Namespace) -> str:
+    from cobaya_shrinkage.commands.flags import options_of
+    from cobaya_shrinkage.commands.forecast import forecast_files
+
+    return forecast_files(**options_of(vars(options)) | {"at": _values("--at", options.at)})
+
+
 _COMMANDS = {
     "estimate": (_estimate, "Turn mocks into a covariance for any code, with no YAML."),
     "compare": (_compare, "Find which estimator suits these mocks."),
@@ -66,6 +77,7 @@ _COMMANDS = {
     "validate": (_validate, "Test any covariance against mocks, with no YAML."),
     "fit": (_fit, "Find the best fit and its goodness of fit, and plot it."),
     "export": (_export, "Write the estimate with its record, for use in other codes."),
+    "forecast": (_forecast, "Forecast errors from a suite of simulations, with their range."),
 }
 
 
@@ -83,8 +95,9 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     for name, (function, description) in _COMMANDS.items():
         command = commands.add_parser(name, help=description, description=description)
         command.set_defaults(function=function)
+    estimate, compare, check, validate, fit, export, forecast = commands.choices.values()
+    for command in (estimate, compare, check, validate, fit, export):
         command.add_argument("-f", "--force", action="store_true", help="overwrite earlier output")
-    estimate, compare, check, validate, fit, export = commands.choices.values()
     for command in (compare, check, fit, export):
         _add(command, "run", "RUN.yaml", "the run's input file", type=Path)
         _add(command, "-p --packages-path", "DIR", "Cobaya's packages path")
@@ -115,7 +128,14 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     meaning = "the matrix to test (default: the one in --data, or else the estimate)"
     _add(validate, "--covariance", "FILE", meaning)
     _add(validate, "--names", "NAME", "the names of the directions' parameters", nargs="+")
-    for name in {"estimate", "validate"} & {*arguments}:
+    for command, flag in ((estimate, "mocks"), (validate, "mocks"), (forecast, "--mocks")):
+        _add(command, flag, "MOCKS", "files, folders, globs or archives", nargs="+")
+    for command in (estimate, validate):
+        meaning = "the model's derivatives, one parameter a row (.npy, or text)"
+        _add(command, "--directions", "FILE", meaning)
+    _add(forecast, "simulations", "SIMULATIONS", "an array file, or a table of files")
+    _add(forecast, "--at", "NAME=VALUE", "where (default: the centre)", nargs="+", action="extend")
+    for name in {"estimate", "validate", "forecast"} & {*arguments}:
         # The options' table needs NumPy, which would slow other --help.
         from cobaya_shrinkage.commands.flags import add_flags
 

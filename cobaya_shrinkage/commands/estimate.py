@@ -1,7 +1,6 @@
 """`cobaya-shrinkage estimate`: mocks in and a matrix out, with no YAML, model or Cobaya."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,7 +36,7 @@ def _directions(name: str, folder: str | None, measurement: Measurement) -> Arra
 
 def read_files(options: Mapping[str, Any]) -> tuple[Measurement, Method, Linearization]:
     """Return what `analyse` takes, from the YAML's `options` and any file of `directions`."""
-    method = Method(**{f.name: options[f.name] for f in fields(Method) if f.name in options})
+    method = Method.of(options)
     measurement, _ = load_inputs(dict.fromkeys(READ_OPTIONS) | dict(options), method, AnyFiles)
     assert measurement.mocks is not None
     rows = np.empty((0, len(measurement.data)))

@@ -1,4 +1,4 @@
-"""The flags of `estimate` and `validate`, which are the YAML's options."""
+"""The flags of `estimate`, `validate` and `forecast`, which are the YAML's options."""
 
 import argparse
 import re
@@ -67,11 +67,6 @@ def _meanings() -> dict[str, str]:
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add one flag for each option, under its own spelling too."""
-    parser.add_argument(
-        "mocks", metavar="MOCKS", nargs="+", help="files, folders, globs or archives"
-    )
-    meaning = "the model's derivatives, one parameter a row (.npy, or text)"
-    parser.add_argument("--directions", metavar="FILE", help=meaning)
     meanings = _meanings()
     for title, options in _GROUPS.items():
         group = parser.add_argument_group(title)
@@ -92,6 +87,6 @@ def options_of(arguments: dict[str, Any]) -> dict[str, Any]:
     for name in {option.name for group in _GROUPS.values() for option in group} & set(arguments) - {
         "covariance"
     }:
-        values = [_value(word, name in FILE_OPTIONS) for word in arguments[name]]
-        options[name] = values[0] if len(values) == 1 else values
+        values = [_value(word, name in FILE_OPTIONS) for word in arguments[name] or ()]
+        options[name] = values[0] if len(values) == 1 else values or None
     return options

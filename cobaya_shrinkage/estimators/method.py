@@ -1,11 +1,11 @@
 """The options that say how to estimate the covariance, and which likelihood to build on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from cobaya_shrinkage.estimators.table import ESTIMATORS
 from cobaya_shrinkage.estimators.targets import TARGETS
@@ -14,7 +14,7 @@ from cobaya_shrinkage.support import validation
 
 # The stops that the option `allow` lifts: the estimate's, and those of a run with a model.
 GUARD_STOPS = ("outliers", "dependent_mocks", "mock_mean", "unknown_directions")
-STOPS = (*GUARD_STOPS, "misfit", "repeated_data")
+STOPS = (*GUARD_STOPS, "misfit", "repeated_data", "extrapolation")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,11 @@ class Method:
                 )
             regions = validation.integer("n_regions", self.n_regions, 2)
             object.__setattr__(self, "n_regions", regions)
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """Return the method that some options choose."""
+        return cls(**{f.name: options[f.name] for f in fields(cls) if f.name in options})
 
     def check_selection(self, selection: Mapping[str, Any]) -> None:
         """Refuse to use a part of a jackknife; `selection` has the options that choose mocks."""

@@ -71,7 +71,7 @@ class Density:
                 "`normalize: true` needs a density in the data, and a flat prior on a marginalised "
                 "parameter leaves none. Give each a Gaussian prior in `linear_priors`."
             )
-        self._constant = form.log_normalization(factor) if normalize else 0.0
+        self.constant = form.log_normalization(factor) if normalize else 0.0
         # Takes (vector, templates) to (vector at the priors' means, flat, scaled Gaussian).
         rows = np.eye(1 + len(priors))
         rows[0, 1:] = [prior.loc for prior in priors]
@@ -111,14 +111,14 @@ class Density:
             rows = self._rows(weights, basis)
             if len(self._known):
                 rows = np.concatenate([rows, self._known])
-            return self._constant + self._marginal(rows)
+            return self.constant + self._marginal(rows)
         if basis is not self._basis:
             self._adopt(basis)
         # At this size, NumPy's cost a call is more than the arithmetic's.
         quadratic = math.dist(weights.dot(self._whitened).tolist()[0], self._data_list) ** 2
         if self._half == math.inf:
-            return self._constant - quadratic / 2
-        return self._constant - self._half * math.log1p(quadratic)
+            return self.constant - quadratic / 2
+        return self.constant - self._half * math.log1p(quadratic)
 
     def quadratic_form(self, weights: Array, basis: Array) -> float:
         """Return a Gaussian form's χ², with the marginalised parameters at their best values."""

@@ -2,6 +2,10 @@
 # null in a subclass that defines model_vector.
 model: null
 
+# In place of a model: a suite of simulations. Either an array file with simulations, parameters and
+# parameter_names, or a table with a column for each parameter and one of files, read as mocks are.
+simulations: null
+
 # What the vector is, which lets the estimate use that statistic's physical covariance: generic,
 # power_multipoles, correlation_multipoles, bispectrum, angular_spectra or angular_correlations. For
 # a joint vector, a mapping from the names in data. null is what the files state, and else generic.

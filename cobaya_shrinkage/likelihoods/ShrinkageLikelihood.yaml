@@ -66,8 +66,8 @@ exclude_approximate_ids: null
 resampling: null
 n_regions: null
 
-# The start-up checks to skip, of outliers, dependent_mocks, mock_mean, unknown_directions, misfit
-# and repeated_data.
+# The start-up checks to skip, of outliers, dependent_mocks, mock_mean, unknown_directions, misfit,
+# repeated_data and extrapolation.
 allow: []
 
 # In place of mocks: a plain sample covariance, and the number of mocks behind it. Use .inf for an

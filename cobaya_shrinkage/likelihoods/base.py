@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +34,6 @@ from cobaya_shrinkage.theories import internals, points
 from cobaya_shrinkage.theories.reporting import reported
 
 _QUADRATICS = ("quadratic_form", "t_squared")
-
-
-def _method_of(options: Mapping[str, Any]) -> Method:
-    """Return the method that a likelihood's options choose."""
-    return Method(**{item.name: options[item.name] for item in fields(Method)})
 
 
 class ShrinkageLikelihood(Component):
@@ -85,7 +80,7 @@ class ShrinkageLikelihood(Component):
         cls, options: Mapping[str, Any], packages_path: str | None
     ) -> tuple[Measurement, Estimate | None]:
         """Return the measurement, and the export if one was given as `covariance`."""
-        return load_inputs(options, _method_of(options), cls._files)
+        return load_inputs(options, Method.of(options), cls._files)
 
     def _make_model(self) -> Model:
         """Return the model, once `measurement` is there."""
@@ -133,7 +128,7 @@ class ShrinkageLikelihood(Component):
             self._resolve(chains.resolved_earlier(self.version, self._options, record))
             if self._resolved:
                 self._say([f"As when this chain began: {as_json(self._resolved)}."])
-            self._method = _method_of(self._options)
+            self._method = Method.of(self._options)
             read = mpi.from_root(self._read)
             self.measurement, self._export = read(self._options, self.packages_path)
             self._say(self.measurement.notes, self.measurement.warnings)
@@ -211,7 +206,7 @@ class ShrinkageLikelihood(Component):
             kept = around.templates[[name in self.priors for name in defaults]]
             self.density(np.eye(1 + len(kept)), np.vstack([around.vector, kept]))
             if self._checks("misfit"):
-                self._check_fit(around)
+                self._check_fit(self.around or around)
         if unwritten is not None:
             mpi.from_root(lambda: self.record().save(unwritten))()
         self.started = True

@@ -28,7 +28,7 @@ from cobaya_shrinkage.theories import internals
 # A later release may ask for these, and the chain's own rows then show whether it reads the same.
 _READING = ("columns", "segment", "one_mock_per")
 # These may differ on a resume. Files may move, since their content is compared instead.
-FREE_OPTIONS = (*FILE_OPTIONS, *_READING, "allow")
+FREE_OPTIONS = (*FILE_OPTIONS, *_READING, "simulations", "allow")
 _WAY_OUT = (
     "The chain would join two different posteriors, and has not been touched. Put back what it "
     "was run with, or start a new chain with another `output`."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from cobaya_shrinkage.statistics import Bins, JointBins, MultipoleBins
 from cobaya_shrinkage.support.arrays import Array, IntArray
@@ -92,6 +93,8 @@ class Measurement:
     mixing : ndarray of shape (d, theory size), or None
         For any other statistic: the kept rows of the user's window.
     z : float or None
+    suite : Suite or None
+        The simulations that are the model.
     hashes : mapping
         For each option that names files, a SHA-256 of their content, whatever their folder.
     reading : str
@@ -120,6 +123,7 @@ class Measurement:
     full_bins: Bins | None = None
     mixing: Array | None = None
     z: float | None = None
+    suite: Any = None
     hashes: Mapping[str, str] = field(default_factory=dict)
     reading: str = ""
     notes: tuple[str, ...] = ()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from threadpoolctl import threadpool_limits
 
 from cobaya_shrinkage.analysis.analysis import analyse
+from cobaya_shrinkage.commands.check import recovery
 from cobaya_shrinkage.commands.check.assessment import FILES, Assessment, CheckFindings
 from cobaya_shrinkage.commands.check.pairs import stated_worth
 from cobaya_shrinkage.commands.check.questions import QUESTIONS, Verdict
@@ -90,6 +91,8 @@ def check(
         options["boss"] = getattr(like, "_sample", "")
         section = found.get(like) or _without_mocks(like)
         sections.append(replace(section, truth=truth, options=options))
+        if like.measurement.suite:
+            sections[-1].verdicts.append(recovery.verdict(like.simulated, opened.map))
     if len(sections) > 1:
         notes.append(
             "Each likelihood is fitted alone. A joint fit has a smaller σ for a bias to pass."

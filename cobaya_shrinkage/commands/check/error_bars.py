@@ -98,7 +98,7 @@ def _caveats(subject: Subject, count: int) -> Iterator[str]:
             "If they hold a bin's only counts, the test flatters it: join or cut such bins."
         )
     if subject.analysis.measurement.added is not None:
-        yield "The mocks do not hold covariance_add, so their fits leave it out."
+        yield "The mocks hold no covariance_add or model's error, so their fits leave it out."
     if resampling := subject.analysis.method.resampling:
         yield (
             f"This tests the covariance against the {resampling}'s own scatter, which lacks the "

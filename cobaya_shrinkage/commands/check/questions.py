@@ -14,6 +14,7 @@ QUESTIONS = {
     "gaussianity": "Are the mocks Gaussian and independent?",
     "enough_mocks": "Are there enough mocks?",
     "target": "Would the target alone give honest error bars?",
+    "recovery": "Are the parameters of left-out simulations recovered?",
 }
 # The chance that noise alone fails a question, shared among its tests. It is well under 5%,
 # since real mocks are never quite Gaussian, and a page asks four questions.

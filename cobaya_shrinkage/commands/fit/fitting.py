@@ -3,9 +3,10 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from cobaya import mpi
 from scipy import stats
 
@@ -121,7 +122,7 @@ def fit(
     if plot is not None:
         mpi.from_root(claim)([figure_path(plot)], force)
     best = opened.best_fit([term(like) for like in opened.likelihoods])
-    goodness, curves = {}, []
+    goodness, curves, notes = {}, [], opened.warnings
     for like, model, slopes in zip(opened.likelihoods, best.vectors, best.jacobians, strict=True):
         refits = []
         if needs_calibration(like.analysis):
@@ -129,9 +130,16 @@ def fit(
             refits = recipe.refits(recipe.cross_validation(), opened.map, "Calibrating the p-value")
         goodness[like] = Goodness(like.analysis, model, slopes, refits)
         curves.append((str(like), like.analysis, model))
+    drawn = getattr(opened.likelihoods[0], "posterior", {})
+    if len(opened.likelihoods) == 1 and drawn.keys() >= {*best.names}:
+        # Noisy slopes make the peak a poor guide.
+        notes.append("The values and errors are the posterior's mean and standard deviation.")
+        sample = np.array([drawn[name] for name in best.names])
+        best = replace(best, values=sample.mean(axis=1), covariance=np.atleast_2d(np.cov(sample)))
+        best.point.update(zip(best.names, best.values.tolist(), strict=True))
     values = dict(zip(best.names, best.values.tolist(), strict=True))
     errors = dict(zip(best.names, best.errors.tolist(), strict=True))
-    notes = opened.warnings + [
+    notes += [
         f"{name} is at the edge of its prior, so its error is not reliable."
         for name, prior in zip(best.names, best.parameters, strict=True)
         if min(values[name] - prior.low, prior.high - values[name]) < 0.01 * errors[name]

@@ -1,0 +1,1 @@
+"""A model made of simulations, with their noise and the error of their interpolation."""

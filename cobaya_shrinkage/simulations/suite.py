@@ -1,0 +1,80 @@
+"""A suite of simulations, checked for what no fit could make up for."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from cobaya_shrinkage.estimators.intake import real_array
+from cobaya_shrinkage.models.protocol import Linearization
+from cobaya_shrinkage.support.arrays import Array
+
+
+def are_steps(points: Array) -> bool:
+    """Return whether each point differs from one in one parameter. A long line is a grid."""
+    changes = np.sum(points != stats.mode(points).mode, axis=1)
+    return changes.max() < 2 and (points.shape[1] > 1 or len(points) < 4)
+
+
+def richest(rows: Any) -> int:
+    """Return the point whose realisations stand in for mocks."""
+    if len(rows[index := int(np.argmax([len(one) for one in rows]))]) < 6:
+        raise ValueError("No point has the 6 realisations that a covariance needs. Give `mocks`.")
+    return index
+
+
+class Suite:
+    """The first arguments of `SimulatedModel`, and the `plane` that calibrates the covariance."""
+
+    def __init__(self, simulations: Any, parameters: Any, names: Any) -> None:
+        self.names, p = [*map(str, names)], len({*names})
+        self.points = points = real_array("parameters", parameters)
+        self.rows = [real_array("simulations", rows) for rows in simulations]
+        if points.shape != (len(self.rows), p) or p != len(names) or not np.isfinite(points).all():
+            raise ValueError(
+                f"There are simulations at {len(self.rows)} points, so the parameters need as many "
+                f"rows, with a finite value for each of {self.names}. They have {points.shape}."
+            )
+        if len(points) <= p:
+            raise ValueError(f"{len(points)} points are too few for {p} parameters. Add more.")
+        for index, rows in enumerate(self.rows):
+            if rows.ndim != 2 or not rows.size or rows.shape[1] != self.rows[0].shape[1]:
+                raise ValueError(
+                    f"The simulations at {self.label(index)} have the shape {rows.shape}. Every "
+                    "point needs (realisations, bins), with the same bins, even if it has one."
+                )
+            for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
+                raise ValueError(
+                    f"Realisation {row + 1} at {self.label(index)} holds a NaN or an infinity. "
+                    "Mend that simulation, leave it out, or cut the bin."
+                )
+        self.low, self.high = points.min(axis=0), points.max(axis=0)
+        for k in np.flatnonzero(self.high - self.low <= 1e-12 * np.abs(self.high)):
+            raise ValueError(f"`{self.names[k]}` never varies in the simulations. Leave it out.")
+        _, spreads, axes = np.linalg.svd(unit := stats.zscore(points), full_matrices=False)
+        if spreads[-1] < 1e-3 * spreads[0]:
+            tied = "` and `".join(np.array(self.names)[np.abs(axes[-1]) > 0.03])
+            raise ValueError(
+                f"`{tied}` vary only together in the simulations, so their effects cannot be told "
+                "apart. Leave one out, or simulate a point off that relation."
+            )
+        means = np.array([rows.mean(axis=0) for rows in self.rows])
+        slopes = np.linalg.lstsq(unit, means - means.mean(axis=0))[0]
+        self.plane = Linearization(means.mean(axis=0), slopes[:0], slopes)
+
+    def label(self, index: int) -> str:
+        """Name a point for a message."""
+        values = zip(self.names, self.points[index], strict=True)
+        return f"point {index + 1} ({', '.join(f'{name} = {x:g}' for name, x in values)})"
+
+    def refuse_broken(self, index: int, white: Array, surprise: float) -> None:
+        """Stop at a whitened realisation far from its fellows, or at a point far from the fit."""
+        squares, d = np.sum((white - np.median(white, axis=0)) ** 2, axis=1), white.shape[1]
+        # Noise may vary over the points, but two realisations cannot show that theirs does.
+        squares /= max(np.median(squares) / d, 1) if len(white) > 2 else 1
+        if (worst := max(squares.max(), surprise)) > 10 * d + 100:
+            which = f"Realisation {squares.argmax() + 1}" if worst > surprise else "The simulation"
+            raise ValueError(
+                f"{which} at {self.label(index)} lies {worst**0.5:.0f}σ from the others, and looks "
+                "broken. Mend it or leave it out; if it is sound, set `allow: [outliers]`."
+            )
