@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 TABLES = {
     **dict.fromkeys(("statistics", "angular", "wrong"), "accuracy_statistics"),
-    **dict.fromkeys(("derivatives", "many", "white"), "accuracy_directions"),
+    **dict.fromkeys(("derivatives", "lensing", "many", "white"), "accuracy_directions"),
     **dict.fromkeys(("boss", "boss_cuts"), "accuracy_boss"),
     **dict.fromkeys(("approximate", "n_body"), "accuracy_approximate"),
     **dict.fromkeys(("misfits", "twins", "surveys"), "accuracy_synthetic"),

@@ -10,15 +10,14 @@ from cobaya_shrinkage import Bins
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.contract import Request
 
-# The calibration and the stop were designed without these.
-BLIND = ("minkowski", "decade", "hsc_y3")
+# The calibration, the stop and the targets were designed without these.
+BLIND = ("minkowski", "decade")
+SURVEYS = ("kids1000", "des_y1_3x2pt", "decade", "hsc_y3")
 
 
 def _samples(data):
     for name in ("peak_steps", "l1_norms", "minkowski"):
         yield name, suite(data, name)
-    for name in ("kids1000", "des_y1_3x2pt", "decade", "hsc_y3"):
-        yield name, survey(data, name)
     yield "Histograms", Sample(*histograms(8000, seed=1))
 
 
@@ -30,11 +29,25 @@ def _fits(sample, n, count, directions):
 
 
 def derivatives(data, count):
+    _along_derivatives(_samples(data), count)
+
+
+def lensing(data, count):
+    samples = {name: survey(data, name) for name in SURVEYS}
+    _along_derivatives(samples.items(), count)
+    header("Set", "None: together", "None: alone", "None: loss as `Bins`")
+    for name, sample in samples.items():
+        rates = [coverage[:2] for coverage, _, _ in _fits(sample, 24, count, None)]
+        squares = [square for _, square, _ in _fits(sample.generic(), 24, count // 4, None)]
+        row(name, *(listed(way, 0) for way in np.mean(rates, 0)), f"{median_root(squares):.1f}")
+
+
+def _along_derivatives(samples, count):
     header(
         *("Set", "d", "n", "Sets", "Together", "Alone", "Best", "Scatter", "Loss"),
         *("None: loss", "None: worst", "Stops", "Worst, if passed"),
     )
-    for name, sample in _samples(data):
+    for name, sample in samples:
         d = len(sample.bins)
         for n in (n for n in (24, 100, 400) if 2 * n < len(sample.mocks)):
             # Coverage scatters less with more mocks, and a survey's estimate is slow.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from accuracy_scores import header, listed, row
-from real_sets import SEEN, UNSEEN, Sample
+from real_sets import SEEN, UNSEEN, Sample, load
 from scores import (
     amplitude_and_slope,
     covered,
@@ -16,7 +16,7 @@ from scores import (
     squared_true_loss,
     stops,
 )
-from spectra import lognormal_maps, three_by_two
+from spectra import lognormal_maps, lognormal_survey, three_by_two
 
 from cobaya_shrinkage import AngularBins, Bins, CorrelationBins, MultipoleBins, TriangleBins
 from cobaya_shrinkage.estimators.build import build
@@ -111,22 +111,26 @@ def statistics(data, count):
 
 def angular(data, count):
     # The targets were designed on other seeds: 0 and 1 of the maps, and 0 to 6 of the spectra.
-    maps = {
-        f"Lognormal maps, {fields} fields": (Sample(*lognormal_maps(2000, seed, fields)), None)
+    samples = {
+        f"Lognormal maps, {fields} fields": Sample(*lognormal_maps(2000, seed, fields))
         for seed, fields in ((2, 4), (3, 5))
     }
-    _tables(maps, count)
+    samples["Lognormal survey, ξ±, γt and w"] = Sample(*lognormal_survey(2000, 2))
+    samples |= {f"cmb_b_modes, ℓ < {x}": load(data, "cmb_b_modes", high=x) for x in (300, 1000)}
+    _tables({name: (sample, None) for name, sample in samples.items()}, count)
     header("Set", "d", "n", "Sets", "Loss", "68.3%", "95.4%", "Time (s)")
-    sample = Sample(*three_by_two(2000, seed=7))
-    for label, one, n, sets in (
-        ("", sample, 50, count // 2),
-        ("", sample, 24, count // 2),
-        ("", sample, 100, count // 4),
-        (", as `Bins`", sample.generic(), 50, 1),
+    wishart, regions = Sample(*three_by_two(2000, seed=7)), load(data, "gamma_t_jackknife")
+    for name, one, n, sets in (
+        ("Wishart 3×2pt", wishart, 50, count // 2),
+        ("Wishart 3×2pt", wishart, 24, count // 2),
+        ("Wishart 3×2pt", wishart, 100, count // 4),
+        ("Wishart 3×2pt, as `Bins`", wishart.generic(), 50, 1),
+        ("gamma_t_jackknife", regions, 24, count // 2),
+        ("gamma_t_jackknife, as `Bins`", regions.generic(), 24, count // 2),
     ):
         found = score(one, n, sets)
         row(
-            f"Wishart 3×2pt{label}",
+            name,
             len(one.bins),
             n,
             sets,

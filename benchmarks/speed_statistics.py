@@ -13,7 +13,7 @@ from timing import best_times, header, process, row
 from cobaya_shrinkage import CorrelationBins, DataVector, MultipoleBins, TriangleBins, estimate
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from spectra import three_by_two
+from spectra import lognormal_survey, three_by_two
 
 COMMAND = Path(sys.executable).with_name("cobaya-shrinkage")
 
@@ -42,11 +42,17 @@ def _angular(n, scale):
     return mocks, bins, {"x": bins.x, "first": bins.first, "second": bins.second}
 
 
+def _correlations(n, scale):
+    mocks, bins = lognormal_survey(n, 2, *((1, 2, 7, 96) if scale == 1 else (5, 4, 20, 320)))
+    return mocks, bins, {name: bins[name] for name in ("x", "kind", "first", "second")}
+
+
 MAKERS = {
     "power_multipoles": partial(_multipoles, MultipoleBins, 0.02, 0.3),
     "correlation_multipoles": partial(_multipoles, CorrelationBins, 25, 200),
     "bispectrum": _bispectrum,
     "angular_spectra": _angular,
+    "angular_correlations": _correlations,
 }
 
 

@@ -5,8 +5,18 @@ from functools import cache
 
 import numpy as np
 
-from cobaya_shrinkage import Bins, CorrelationBins, JointBins, MultipoleBins, TriangleBins
+from cobaya_shrinkage import (
+    AngularBins,
+    AngularCorrelationBins,
+    Bins,
+    CorrelationBins,
+    JointBins,
+    MultipoleBins,
+    TriangleBins,
+)
 from cobaya_shrinkage.commands.shared.run import open_run
+from cobaya_shrinkage.estimators.method import Method
+from cobaya_shrinkage.estimators.resampling import as_mocks
 
 # This mock is broken in the release's post-reconstruction files, and a near-copy in the others.
 BROKEN = {"pk_before_recon": [595], "xi_recon": [595], "pk_with_outliers": [595, 420]}
@@ -22,7 +32,9 @@ class Sample:
     derivatives: np.ndarray | None = None
 
     def generic(self):
-        return Sample(self.mocks, Bins(self.bins.x, self.bins.segment), self.truth)
+        return Sample(
+            self.mocks, Bins(self.bins.x, self.bins.segment), self.truth, self.derivatives
+        )
 
 
 def load(data, name, low=0.0, high=np.inf, ell=np.inf):
@@ -32,6 +44,11 @@ def load(data, name, low=0.0, high=np.inf, ell=np.inf):
         mocks = mocks[~np.isin(saved["ids"], BROKEN[name])]
     if "triangles" in saved:
         bins = TriangleBins(saved["triangles"], segment)
+    elif name == "cmb_b_modes":
+        bins = AngularBins(x, saved["first"], saved["second"])
+    elif name == "gamma_t_jackknife":
+        bins = AngularCorrelationBins(x, ["gamma_t"] * len(x), saved["first"], saved["second"])
+        mocks = as_mocks(mocks, Method("sample", resampling="jackknife"))
     elif name.startswith("xi"):
         bins = CorrelationBins(x, segment)
     elif "pk" in name and name != "pk_box":
@@ -54,12 +71,9 @@ def suite(data, name):
 def survey(data, name, n=4000):
     """Return Gaussian mocks of a survey's published covariance."""
     saved = np.load(data / "surveys" / f"{name}.npz")
-    truth, labels = (
-        saved["covariance"],
-        zip(saved["kind"], saved["first"], saved["second"], strict=True),
-    )
+    truth = saved["covariance"]
     noise = np.random.default_rng(0).normal(size=(n, len(truth))) @ np.linalg.cholesky(truth).T
-    bins = Bins(saved["theta"], [f"{kind} {a} {b}" for kind, a, b in labels])
+    bins = AngularCorrelationBins(*(saved[key] for key in ("theta", "kind", "first", "second")))
     return Sample(saved["mean"] + noise, bins, truth, saved["derivatives"])
 
 

@@ -1,11 +1,11 @@
-"""Synthetic mocks of angular spectra and of histograms, for the tests and the benchmarks."""
+"""Synthetic mocks of angular statistics and of histograms, for the tests and the benchmarks."""
 
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 from scipy import fft, ndimage, stats
 
-from cobaya_shrinkage import AngularBins, Bins
+from cobaya_shrinkage import AngularBins, AngularCorrelationBins, Bins
 
 
 def lognormal_maps(n, seed=0, fields=4, bands=12, side=128):
@@ -39,6 +39,54 @@ def lognormal_maps(n, seed=0, fields=4, bands=12, side=128):
         mocks.append((spectra - (noise[a] ** 2 * (a == b))[:, None]).ravel())
     centres = np.tile(ell.ravel() @ average, len(a))
     return np.array(mocks), AngularBins(centres, a.repeat(bands), b.repeat(bands))
+
+
+def lognormal_survey(n, seed=0, lenses=2, sources=3, bands=8, side=160):
+    """Return ξ±, γt and w, counted in the pixels of a masked survey of flat lognormal shells.
+
+    The lenses are Poisson samples of the nearest shells, and the sources have shape noise. The seed
+    also draws the shells' spectra, the noises and the mask. A pixel is 5 arcminutes wide.
+    """
+    rng = np.random.default_rng([seed, 4])
+    steps = fft.fftfreq(side) + 1j * fft.fftfreq(side)[:, None]
+    ell, theta, turn = abs(steps) * 4320, abs(steps) * side * 5, np.exp(1j * np.angle(steps))
+    depth = np.linspace(1, 3, lenses + 2)[:, None, None]
+    filters = np.sqrt(ell / (1 + ell / (25 * depth)) ** rng.uniform(2.2, 2.6))
+    spread = rng.uniform(0.5, 0.8) / np.sqrt(depth)
+    filters *= spread / np.sqrt(np.mean(filters**2, axis=(1, 2), keepdims=True))
+    lensing = 0.02 * np.maximum(1 - depth.ravel() / np.linspace(2, 4, sources)[:, None], 0)
+    density, shapes = rng.uniform(1, 5, (lenses, 1, 1)), rng.uniform(0.02, 0.04, (sources, 1, 1))
+    rough = ndimage.gaussian_filter(rng.standard_normal((side, side)), 5, mode="wrap")
+    mask = (abs(steps) + rough < 0.42) & (rng.random((side, side)) > 0.05)
+
+    edges = np.geomspace(12, 1.5 * side, bands + 1)
+    annuli = np.digitize(theta, edges) == np.arange(1, bands + 1)[:, None, None]
+    orders = {"xi_plus": 0, "xi_minus": 4, "gamma_t": 2, "w": 0}
+    kernels = {k: fft.ifft2(annuli / turn**o).reshape(bands, -1) for k, o in orders.items()}
+    pairs = fft.ifft2(abs(fft.fft2(mask)) ** 2).real * annuli
+    shears = list(combinations_with_replacement(range(sources), 2))
+    listed = {"xi_plus": shears, "xi_minus": shears, "w": [(i, i) for i in range(lenses)]}
+    listed["gamma_t"] = list(product(range(lenses), range(sources)))
+    mocks = []
+    for _ in range(n):
+        gaussian = fft.ifft2(fft.fft2(rng.standard_normal(filters.shape)) * filters).real
+        shells = np.exp(gaussian - spread**2 / 2)
+        counts = rng.poisson(density * shells[:lenses]) * mask
+        counts = fft.fft2(counts / counts.mean(axis=(1, 2), keepdims=True) * mask.mean() - mask)
+        shear = fft.ifft2(fft.fft2(np.tensordot(lensing, shells - 1, 1)) * turn**2 * (ell > 0))
+        shear = mask * (shear + shapes * (rng.standard_normal((*shear.shape, 2)) @ [1, 1j]))
+        shear, mirrored = fft.fft2(shear), fft.fft2(shear.conj())
+        maps = {"xi_plus": (shear, shear), "xi_minus": (mirrored, shear), "w": (counts, counts)}
+        maps["gamma_t"] = -counts, shear
+        sums = [
+            (kernels[kind] @ (maps[kind][0][a].conj() * maps[kind][1][b]).ravel()).real
+            for kind in listed
+            for a, b in listed[kind]
+        ]
+        mocks.append(np.ravel(sums / pairs.sum(axis=(1, 2))))
+    centres = np.sum(pairs * theta, axis=(1, 2)) / pairs.sum(axis=(1, 2))
+    columns = [(x, kind, *pair) for kind in listed for pair in listed[kind] for x in centres]
+    return np.array(mocks), AngularCorrelationBins(*zip(*columns, strict=True))
 
 
 def three_by_two(n, seed=0, lenses=5, sources=5, bands=25):

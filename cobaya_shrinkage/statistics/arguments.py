@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 
-def _one_a_column(name: str, column: NDArray[Any], size: int | None) -> NDArray[Any]:
+def labels(name: str, values: ArrayLike, size: int | None) -> NDArray[Any]:
+    """Return one label, number or text, a column."""
+    column = np.array(values)
     if column.ndim != 1 or (size is not None and column.size != size):
         wanted = "" if size is None else f" ({size})"
         raise ValueError(
@@ -17,18 +19,13 @@ def _one_a_column(name: str, column: NDArray[Any], size: int | None) -> NDArray[
     return column
 
 
-def labels(name: str, values: ArrayLike, size: int) -> NDArray[Any]:
-    """Return one label, number or text, a column."""
-    return _one_a_column(name, np.array(values), size)
-
-
 def numbers(name: str, values: ArrayLike, size: int | None = None) -> Array:
     """Return one finite number a column."""
     try:
         column = np.array(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"`{name}` must hold numbers: {error}") from None
-    if not np.isfinite(_one_a_column(name, column, size)).all():
+    if not np.isfinite(labels(name, column, size)).all():
         raise ValueError(f"`{name}` is not finite at column {np.argmin(np.isfinite(column))}.")
     return column
 

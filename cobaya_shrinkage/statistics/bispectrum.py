@@ -3,7 +3,6 @@
 from itertools import permutations
 
 import numpy as np
-from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
 from cobaya_shrinkage.statistics import arguments
@@ -60,9 +59,7 @@ class TriangleBins(Bins):
 
     def physical(self, mocks: Array) -> PhysicalFit:
         """Return the Gaussian covariance (Scoccimarro et al. 1998), and that of shared sides."""
-        return fit_physical(
-            BispectrumCovariance(self, mocks.mean(axis=0), mocks.std(axis=0)), mocks
-        )
+        return fit_physical(BispectrumCovariance(self, mocks.mean(0), mocks.std(0)), mocks)
 
 
 def side_shells(sides: Array) -> tuple[Array, IntArray]:
@@ -108,12 +105,6 @@ def cells(low: Array, high: Array) -> tuple[Array, Array]:
     return volume, np.column_stack([*cosines, np.ones(len(low))])
 
 
-def _own_polynomial(ell: IntArray, mu: Array) -> Array:
-    """Return L_ℓ(μ) of each column's own ℓ, for μ of shape (d, ...)."""
-    table = legendre.legvander(mu, int(ell.max())).astype(float)
-    return np.take_along_axis(table, ell.reshape(-1, *[1] * mu.ndim), -1)[..., 0]
-
-
 class BispectrumCovariance(Physical):
     """Gaussian triangles, mixed by a window, and the fluctuations of the sides that they share.
 
@@ -128,7 +119,7 @@ class BispectrumCovariance(Physical):
         self.ell = ell = bins.ell
         self.k, self.shell = side_shells(np.sort(bins.triangles, axis=1))
         low, high = bin_edges(self.k)
-        self.leakage, self.to_shared = Leakage(low, high), overlap(low, high)
+        self.leakage, self.to_shared = Leakage(low, high), overlap((low, high))
         self.modes = self.k**2 * (high - low)
         self.volume, cosines = cells(low[self.shell], high[self.shell])
         self.rank = triangle = np.unique(self.shell, axis=0, return_inverse=True)[1].ravel()
@@ -138,10 +129,10 @@ class BispectrumCovariance(Physical):
         across = np.outer(np.sqrt(1 - MU**2), turns).ravel()
         self.mu = cosines[..., None] * np.repeat(MU, _TURNS) + sines[..., None] * across
         longest = self.shell == self.shell[:, 2:]
-        weights = np.average(_own_polynomial(ell, self.mu), 1, longest[..., None] + 0 * self.mu)
+        weights = np.average(polynomials(ell, self.mu), 1, longest[..., None] + 0 * self.mu)
         measure = np.sqrt(np.repeat(MU_WEIGHTS, _TURNS) / _TURNS)
         self.angles = (2 * ell + 1)[:, None] * weights * measure
-        self.along = (2 * ell + 1)[:, None] * _own_polynomial(ell, cosines)
+        self.along = (2 * ell + 1)[:, None] * polynomials(ell, cosines)
 
         # The mean in the unit of the covariance, where B is about P₁P₂ + P₂P₃ + P₃P₁.
         power = self._power({"tilt": 0.0})

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,8 @@ from cobaya_shrinkage.statistics.joint import JointBins
 from cobaya_shrinkage.statistics.power import MultipoleBins
 
 # The values of the option `statistic`. A file is the first one whose `stated_by` it has.
-STATISTICS: dict[str, type[Bins]] = {
-    kind.statistic: kind
-    for kind in (
-        Bins,
-        MultipoleBins,
-        CorrelationBins,
-        TriangleBins,
-        AngularCorrelationBins,
-        AngularBins,
-    )
-}
+_KINDS = Bins, MultipoleBins, CorrelationBins, TriangleBins, AngularCorrelationBins, AngularBins
+STATISTICS: dict[str, type[Bins]] = {kind.statistic: kind for kind in _KINDS}
 
 
 def counted(bins: Bins) -> Bins:
@@ -59,15 +51,6 @@ def _one_statistic(bins: Bins) -> Bins:
     return checked.having(edges=bins.edges)
 
 
-def _is_one_block(bins: Bins) -> bool:
-    """Say whether several files of one statistic hold different segments of it, as P0 and P2."""
-    try:
-        _one_statistic(bins)
-    except ValueError:
-        return False
-    return True
-
-
 def typed(bins: Bins, said: Collection[str | None] = ()) -> tuple[Bins, list[str]]:
     """Return columns as their statistic's own class, under the same names of segments, and notes.
 
@@ -77,8 +60,11 @@ def typed(bins: Bins, said: Collection[str | None] = ()) -> tuple[Bins, list[str
     blocks, notes = {}, []
     names = np.where(bins.states("block"), bins["block"], bins["statistic"])
     groups = bins.having(block=np.where(names == "", "generic", names)).groups("block")
-    if len(groups) > 1 and len(bins.groups("statistic")) == 1 and _is_one_block(bins):
-        groups = {"": np.arange(len(bins))}
+    if len(groups) > 1 and len(bins.groups("statistic")) == 1:
+        # Several files of one statistic are one block if they hold different segments of it.
+        with suppress(ValueError):
+            _one_statistic(bins)
+            groups = {"": np.arange(len(bins))}
     for name, columns in groups.items():
         block = bins.take(columns)
         if len(block.groups("statistic")) > 1:

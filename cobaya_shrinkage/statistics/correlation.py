@@ -1,7 +1,6 @@
 """Correlation-function multipoles: their bins and their covariance (Grieb et al. 2016)."""
 
 from functools import cached_property, partial
-from types import MappingProxyType
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +17,7 @@ from cobaya_shrinkage.statistics.physical import (
     Values,
     column_edges,
     linear_shape,
+    overlap,
     polynomials,
     unit_of,
 )
@@ -78,8 +78,17 @@ class CorrelationCovariance(Physical):
     """
 
     name = "correlation"
-    priors = MappingProxyType(
-        {
+
+    def __init__(self, bins: CorrelationBins, mean: Array, sigma: Array, units: Array) -> None:
+        self.bins, self.rank, self.mean, self.sigma = bins, bins.s, mean, sigma
+        self.low, self.high = column_edges(bins.s, bins.ell, bins.edges)
+        reach = min(2 * np.pi / np.median(self.high - self.low), _LARGEST_K)
+        step = max(min(0.005, 1 / self.high.max()), reach / _MOST_NODES)
+        self.k: Array = np.arange(step / 2, max(reach, 2 * step), step)
+        self.bessel, self.units = self._bessel(self.k), units
+        scale = units * (2 * bins.ell + 1)
+        self.angles = scale[:, None] * polynomials(bins.ell) * np.sqrt(MU_WEIGHTS)
+        self.priors = {
             "noise": 0.8,
             "beta": 0.12,
             "damping": 0.5,
@@ -89,18 +98,6 @@ class CorrelationCovariance(Physical):
             "depth": 0.03,
             "weights": 0.08,
         }
-    )
-
-    def __init__(self, bins: CorrelationBins, mean: Array, sigma: Array, units: Array) -> None:
-        self.bins, self.rank, self.mean, self.sigma = bins, bins.s, mean, sigma
-        self.low, self.high = column_edges(bins.s, bins.ell, bins.edges)
-        reach = min(2 * np.pi / np.median(self.high - self.low), _LARGEST_K)
-        step = max(min(0.005, 1 / self.high.max()), reach / _MOST_NODES)
-        self.k: Array = np.arange(step / 2, max(reach, 2 * step), step)
-        self.bessel = self._bessel(self.k)
-        self.units = units
-        scale = self.units * (2 * bins.ell + 1)
-        self.angles = scale[:, None] * polynomials(bins.ell) * np.sqrt(MU_WEIGHTS)
 
     def _bessel(self, k: Array) -> Array:
         """Return each bin's mean of i^ℓ j_ℓ(ks), times the root of the measure k² dk/π²."""
@@ -141,9 +138,7 @@ class CorrelationCovariance(Physical):
         modes *= np.sqrt(power * (power + 2 * noise))
         modes = modes.reshape(len(columns), -1)
         # The integral of noise² converges slowly in k, but is only a count of pairs.
-        volumes = 4 * np.pi / 3 * (high**3 - low**3)
-        common = np.minimum.outer(high, high) ** 3 - np.maximum.outer(low, low) ** 3
-        pairs = 8 * np.pi / 3 * np.maximum(common, 0) / np.outer(volumes, volumes)
+        pairs = 3 / (2 * np.pi) * overlap((low**3, high**3), (low**3, high**3), 1)
         # Uneven weights make it count for a little more or less than in the cross term.
         pairs *= noise**2 * np.exp(values["weights"])
         return modes @ modes.T + pairs * (weights @ weights.T)

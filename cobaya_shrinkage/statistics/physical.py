@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import NDArray
+from scipy import special
 
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 Values = Mapping[str, Any]
+Edges = tuple[Array, Array]  # low and high
 
 # Gauss–Legendre nodes in 0 < μ < 1, with weights that sum to one: exact for P² L₄ L₄.
 MU, MU_WEIGHTS = (part[5:] for part in legendre.leggauss(10))
 QUADRUPOLE = (3 * MU**2 - 1) / 2
 # The cells of k, in h/Mpc, in which the blocks of a joint vector share their Fourier modes.
-SHARED_EDGES = np.linspace(0, 0.6, 201)
-SHARED_K = (SHARED_EDGES[1:] + SHARED_EDGES[:-1]) / 2
+_SHARED_CELLS = np.linspace(0, 0.6, 201)[:-1], np.linspace(0, 0.6, 201)[1:]
+SHARED_K = np.mean(_SHARED_CELLS, axis=0)
 
 NO_PHYSICS = (
     "The `gaussian` target is for a statistic whose physical covariance is known. Say which one "
@@ -44,12 +46,17 @@ class Physical(ABC):
         Orders the columns so that those which correlate most stand close together.
     shaping : tuple of str
         The numbers that set the shapes of the coherent fluctuations, and nothing else.
+    group : int
+        About how many columns of a long vector are fitted together.
+    adjustable : bool
+        Whether real mocks often depart from it, so that it is also tried with larger corrections.
     """
 
     name: str
     priors: Mapping[str, Any]
     rank: NDArray[Any]
     shaping: tuple[str, ...] = ()
+    group, adjustable = 90, False
 
     @abstractmethod
     def covariance(self, values: Values, columns: IntArray) -> Array:
@@ -70,9 +77,9 @@ class Physical(ABC):
         return None
 
 
-def polynomials(ell: IntArray) -> Array:
-    """Return L_ℓ at `MU`, of shape (ℓ, μ)."""
-    return legendre.legvander(MU, int(ell.max())).T[ell].astype(float)
+def polynomials(ell: IntArray, mu: Array = MU[None]) -> Array:
+    """Return L_ℓ(μ) of each column's own ℓ, for μ of shape (d, ...): by default `MU` for each."""
+    return special.eval_legendre(ell.reshape(-1, *[1] * (mu.ndim - 1)), mu)
 
 
 def unit_of(mean: Array, model: Array, sigma: Array) -> float:
@@ -80,7 +87,7 @@ def unit_of(mean: Array, model: Array, sigma: Array) -> float:
     return float(np.linalg.norm(mean / sigma) / np.linalg.norm(model / sigma)) or 1.0
 
 
-def bin_edges(x: Array) -> tuple[Array, Array]:
+def bin_edges(x: Array) -> Edges:
     """Return the low and high edges of bins with these ascending centres, which may have gaps."""
     if x.size == 1:
         return 0.95 * x, 1.05 * x
@@ -95,7 +102,7 @@ def bin_edges(x: Array) -> tuple[Array, Array]:
     return np.maximum(x - np.r_[ends[0], steps] / 2, 0), x + np.r_[steps, ends[1]] / 2
 
 
-def column_edges(x: Array, segment: NDArray[Any], stated: Array | None) -> tuple[Array, Array]:
+def column_edges(x: Array, segment: NDArray[Any], stated: Array | None) -> Edges:
     """Return each column's low and high edge: as `stated`, or from its own segment's centres."""
     if stated is not None:
         return np.maximum(stated[:, 0], 0), stated[:, 1]
@@ -106,9 +113,7 @@ def column_edges(x: Array, segment: NDArray[Any], stated: Array | None) -> tuple
     return low, high
 
 
-def shells(
-    x: Array, segment: NDArray[Any], stated: Array | None
-) -> tuple[Array, tuple[Array, Array], IntArray]:
+def shells(x: Array, segment: NDArray[Any], stated: Array | None) -> tuple[Array, Edges, IntArray]:
     """Return the distinct bins of x, their low and high edges, and each column's bin.
 
     Segments state the same bin with slightly different means, so values that are within a quarter
@@ -124,10 +129,14 @@ def shells(
     return centre, bin_edges(centre) if stated is None else (low, high), shell
 
 
-def overlap(low: Array, high: Array) -> Array:
-    """Return the (bins, `SHARED_K`) correlation of white noise between bins and shared cells."""
-    common = np.minimum.outer(high, SHARED_EDGES[1:]) - np.maximum.outer(low, SHARED_EDGES[:-1])
-    return np.maximum(common, 0) / np.sqrt(np.outer(high - low, np.diff(SHARED_EDGES)))
+def overlap(bins: Edges, others: Edges = _SHARED_CELLS, power: float = 0.5) -> Array:
+    """Return the correlation of white noise between two sets of bins.
+
+    With a `power` of one it is the covariance of the bins' means, for noise of unit density.
+    """
+    (low, high), (first, last) = bins, others
+    common = np.minimum.outer(high, last) - np.maximum.outer(low, first)
+    return np.maximum(common, 0) / np.outer(high - low, last - first) ** power
 
 
 class Leakage:

@@ -151,7 +151,7 @@ class PowerCovariance(Physical):
 
         _, (low, high), self.shell = shells(bins.k, bins.ell, bins.edges)
         self.leakage = Leakage(low, high)
-        self.to_shared = self.leakage.modes.T @ overlap(low, high)
+        self.to_shared = self.leakage.modes.T @ overlap((low, high))
         modes = bins.k**2 * (high - low)[self.shell]
         if bins.n_modes is not None:
             modes = bins.n_modes * np.median(modes / bins.n_modes)

@@ -21,7 +21,10 @@ _MOST_STEPS = 30
 _LONGEST_STEP = 1.0
 _DIFFERENCE = 1e-4
 # A long vector is fitted in groups of columns, taken as independent: a few numbers need no more.
-_WHOLE, _GROUP, _MOST_GROUPS = 200, 90, 12
+# It is fitted whole unless it is this much longer than one group.
+_SPARE, _MOST_GROUPS = 110, 12
+# The Fisher matrix of a longer group than this is estimated along this many fixed directions.
+_EXACT, _PROBES = 200, 48
 # The log of the prior odds on a guess of the units. Where the mocks' likelihood cannot tell two
 # units apart the covariances are alike too, and the guess keeps the result free of the unit.
 _GUESS_ODDS = 2.0
@@ -73,25 +76,34 @@ class PhysicalFit:
         return self.covariance + coherent @ coherent.T
 
 
-def _groups(rank: Array) -> list[IntArray]:
+def _groups(rank: Array, size: int) -> list[IntArray]:
     """Return the groups of columns. Columns of one rank stay together."""
-    if len(rank) <= _WHOLE:
+    if len(rank) <= size + _SPARE:
         return [np.arange(len(rank))]
-    label = np.searchsorted(np.sort(rank), rank) // _GROUP
+    label = np.searchsorted(np.sort(rank), rank) // size
     labels = np.unique(label)
     chosen = np.unique(np.linspace(0, len(labels) - 1, _MOST_GROUPS).round().astype(int))
     return [np.flatnonzero(label == labels[index]) for index in chosen]
+
+
+def _probes(size: int) -> Array:
+    """Return vectors with ZZᵀ = I: exactly, or for a large group on average (Hutchinson 1990)."""
+    if size <= _EXACT:
+        return np.eye(size)
+    return np.random.default_rng(0).choice([-1, 1], (size, _PROBES)) / np.sqrt(_PROBES)
 
 
 class _Posterior:
     """Minus the log posterior of a model's numbers, in prior widths, at its best amplitude."""
 
     def __init__(self, model: Physical, mocks: Array) -> None:
-        self.model, self.m, self.groups = model, len(mocks) - 1, _groups(model.rank)
+        self.model, self.m, self.groups = model, len(mocks) - 1, _groups(model.rank, model.group)
         self.scatters = [np.atleast_2d(np.cov(mocks[:, group].T)) for group in self.groups]
         self.d = sum(len(group) for group in self.groups)
+        self.probes = [_probes(len(group)) for group in self.groups]
         self.priors = {**model.priors, "coherent": _COHERENT_DOUBT}
         self.ends = np.cumsum([np.size(width) for width in self.priors.values()])
+        self.first_cost = self.move(np.zeros(self.ends[-1]))
 
     def values(self, point: Array) -> Values:
         parts = zip(self.priors.items(), np.split(point, self.ends[:-1]), strict=True)
@@ -102,6 +114,7 @@ class _Posterior:
         coherent = self.model.coherent(values) * np.exp(values["coherent"])
         return [self.model.covariance(values, g) + coherent[g] @ coherent[g].T for g in self.groups]
 
+    @np.errstate(all="ignore")
     def move(self, point: Array) -> float:
         """Go to a point, and return the cost there: infinite where the model is no covariance."""
         self.matrices = self._matrices(point)
@@ -117,17 +130,18 @@ class _Posterior:
 
     def slopes(self, point: Array) -> tuple[Array, Array]:
         """Return the gradient and the Fisher matrix of the mocks, at the point last moved to."""
-        shifted = [self._matrices(point + step) for step in _DIFFERENCE * np.eye(point.size)]
-        gradient, fisher, traces = np.zeros(point.size), np.zeros((point.size,) * 2), 0 * point
-        for index, (unit, white) in enumerate(zip(self.units, self.white, strict=True)):
-            changes = np.array([matrices[index] for matrices in shifted]) - self.matrices[index]
-            changes = unit @ changes @ unit.T / _DIFFERENCE
-            traces += np.einsum("pii->p", changes)
-            changes = changes.reshape(point.size, -1)
-            gradient -= changes @ white.ravel() / self.amplitude
-            fisher += changes @ changes.T
-        fisher -= np.outer(traces, traces) / self.d
-        return self.m / 2 * (gradient + traces), self.m / 2 * fisher
+        pairs = zip(self.units, self.white, strict=True)
+        slopes = [unit.T @ (unit - white @ unit / self.amplitude) for unit, white in pairs]
+        probes = [unit.T @ probe for unit, probe in zip(self.units, self.probes, strict=True)]
+        gradient, seen, flat = 0 * point, [], np.concatenate(self.probes, axis=None)
+        for index, step in enumerate(_DIFFERENCE * np.eye(point.size)):
+            changes = list(map(np.subtract, self._matrices(point + step), self.matrices))
+            gradient[index] = sum(map(np.vdot, changes, slopes)) / _DIFFERENCE
+            probed = map(np.matmul, self.units, map(np.matmul, changes, probes))
+            seen.append(np.concatenate(list(probed), axis=None) / _DIFFERENCE)
+        # The amplitude is fitted too, so what only rescales the matrix carries no information.
+        shapes = seen - np.outer(seen @ flat / self.d, flat)
+        return self.m / 2 * gradient, self.m / 2 * shapes @ shapes.T
 
 
 def _step(curvature: Array, gradient: Array, reach: float) -> Array:
@@ -144,6 +158,7 @@ def _step(curvature: Array, gradient: Array, reach: float) -> Array:
     return step
 
 
+@np.errstate(all="ignore")
 def fit_physical(model: Physical, mocks: Array, n_fitted: float = 1.0) -> PhysicalFit:
     """Return the model at its most probable numbers.
 
@@ -159,39 +174,30 @@ def fit_physical(model: Physical, mocks: Array, n_fitted: float = 1.0) -> Physic
     NoTargetError
     """
     posterior = _Posterior(model, mocks)
-    point = np.zeros(posterior.ends[-1])
-    with np.errstate(all="ignore"):
-        cost = posterior.move(point)
-        if not np.isfinite(cost):
-            raise NoTargetError(SINGULAR)
-        amplitude = posterior.amplitude
-        for _ in range(_MOST_STEPS):
-            gradient, fisher = posterior.slopes(point)
-            stiffness = (_TAILS + 1) / (_TAILS + point**2)
-            gradient += stiffness * point
-            spread = np.linalg.inv(fisher + np.diag(stiffness))
-            promise = gradient @ spread @ gradient / 2
-            for reach in _LONGEST_STEP / 3.0 ** np.arange(6):
-                step = _step(fisher + np.diag(stiffness), gradient, reach)
-                if (trial := posterior.move(point + step)) < cost:
-                    break
-            else:
+    if not np.isfinite(cost := posterior.first_cost):
+        raise NoTargetError(SINGULAR)
+    point, amplitude = np.zeros(posterior.ends[-1]), posterior.amplitude
+    for _ in range(_MOST_STEPS):
+        gradient, fisher = posterior.slopes(point)
+        stiffness = (_TAILS + 1) / (_TAILS + point**2)
+        gradient += stiffness * point
+        spread = np.linalg.inv(fisher + np.diag(stiffness))
+        promise = gradient @ spread @ gradient / 2
+        for reach in _LONGEST_STEP / 3.0 ** np.arange(6):
+            step = _step(fisher + np.diag(stiffness), gradient, reach)
+            if (trial := posterior.move(point + step)) < cost:
                 break
-            gain, cost = cost - trial, trial
-            point, amplitude = point + step, posterior.amplitude
-            if promise < _TOLERANCE or gain < _TOLERANCE:
-                break
+        else:
+            break
+        gain, cost = cost - trial, trial
+        point, amplitude = point + step, posterior.amplitude
+        if promise < _TOLERANCE or gain < _TOLERANCE:
+            break
     decided = np.split(np.sum(spread * fisher, axis=1), posterior.ends[:-1])
     # The coherent size, which is last, is left out of the count: whoever uses it fits it again.
     counts = dict(zip(model.priors, map(np.sum, decided), strict=False))
     n_fitted, n_shaping = n_fitted + sum(counts.values()), sum(counts[k] for k in model.shaping)
     return PhysicalFit(model, posterior.values(point), amplitude, n_fitted, n_shaping, cost)
-
-
-def _cost_at_start(model: Physical, mocks: Array) -> float:
-    posterior = _Posterior(model, mocks)
-    with np.errstate(all="ignore"):
-        return posterior.move(np.zeros(posterior.ends[-1]))
 
 
 def fit_with_units(model: Callable[[Array], Physical], guess: Array, mocks: Array) -> PhysicalFit:
@@ -202,7 +208,7 @@ def fit_with_units(model: Callable[[Array], Physical], guess: Array, mocks: Arra
     fit = fit_physical(model(guess), mocks)
     if (guess != 1).any():
         plain = model(np.ones(guess.size))
-        if _cost_at_start(plain, mocks) < _cost_at_start(fit.model, mocks):
+        if _Posterior(plain, mocks).first_cost < _Posterior(fit.model, mocks).first_cost:
             rival = fit_physical(plain, mocks, 1 + _UNUSUAL)
             return rival if rival.cost + _GUESS_ODDS < fit.cost else fit
     return fit

@@ -139,7 +139,7 @@ def test_a_real_suite_covers_with_its_derivatives_and_stops_without(real_data, n
 
 
 def test_held_out_mocks_are_forgotten_by_a_rich_fit_to_many(real_data):
-    sample = survey(real_data("surveys").parent, "kids1000", 600)
+    sample = survey(real_data("surveys").parent, "kids1000", 600).generic()
     mode = leading_mode(sample.truth)[None]
     fits = [unstopped(mocks, sample.bins, mode) for mocks in np.split(sample.mocks, 6)]
     assert coverage(fits, mode, sample.truth) == pytest.approx(68.3, abs=4)

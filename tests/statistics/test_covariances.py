@@ -9,6 +9,7 @@ from spectra import three_by_two
 
 from cobaya_shrinkage import (
     AngularBins,
+    AngularCorrelationBins,
     Bins,
     CorrelationBins,
     JointBins,
@@ -209,6 +210,15 @@ ODD = {
     "bands that differ": AngularBins(
         [50, 150, 250, 30, 70, 400], [0] * 3 + [1] * 3, [0] * 3 + [1] * 3
     ),
+    "one angle": AngularCorrelationBins(
+        [9] * 4, ["xi_plus", "xi_minus", "gamma_t", "w"], *[[1] * 4] * 2
+    ),
+    "angles in radians": AngularCorrelationBins(S[:6] / 1e4, ["w"] * 6, *[["a"] * 6] * 2),
+    "angles of a whole sky": AngularCorrelationBins(80 * S[:6], ["gamma_t"] * 6, *[[0] * 6] * 2),
+    "a repeated angle": AngularCorrelationBins([5, 5, 7, 9], ["xi_plus"] * 4, [1] * 4, [2] * 4),
+    "angles that differ": AngularCorrelationBins(
+        [2, 4, 8, 3, 6, 12], ["gamma_t"] * 6, [1, 1, 1, 2, 2, 2], [1] * 6
+    ),
     "interleaved blocks": JointBins({"a": Bins([1, 2]), "xi": XI, "pk": PK}).take(
         np.arange(52) * 5 % 52
     ),
@@ -259,3 +269,17 @@ def test_plain_spectra_are_taken_as_plain_at_any_cuts(real_data, low, high, most
         for mocks, others in sets_of(sample.mocks, 24, 10)
     ]
     assert median_root(squares) < most_loss
+
+
+def test_a_filtered_map_gains_from_the_adjusted_angular_target(real_data):
+    sample = load(real_data("mock_sets").parent, "cmb_b_modes", high=1000)
+    ours, generic = (
+        median_root(
+            [
+                squared_true_loss(estimate(mocks, bins=one.bins, **ANYWAY), others)
+                for mocks, others in sets_of(one.mocks, 24, 4)
+            ]
+        )
+        for one in (sample, sample.generic())
+    )
+    assert ours < 0.9 * generic

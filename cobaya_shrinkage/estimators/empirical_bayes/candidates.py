@@ -22,22 +22,25 @@ GIVEN = Widths(smooth=0.03, neighbour=0.04, across=0.015, minor=0.015)
 GENERIC = Widths(smooth=0.1, neighbour=0.15, across=0.07, minor=0.03)
 # Beside strong coherent modes, what is left is expected to be plain.
 BESIDE_MODES = Widths(smooth=0.03, neighbour=0.03, across=0.015, minor=0.008)
+# Filters and cuts of a map change a physical covariance from one bin to the next.
+ADJUSTED = Widths(smooth=0.03, neighbour=0.01, across=0.015, minor=0.05)
 # The prior medians of κ/d, and the log of the prior odds on a physical or given covariance.
 PHYSICAL_KAPPA, GENERIC_KAPPA = 200.0, 20.0
-PHYSICAL_ODDS = 3.0
+PHYSICAL_ODDS, ADJUSTED_ODDS = 3.0, 1.0
+# Theory's modes are trusted, unless the covariance is `adjustable` and the mocks plainly object.
+_ADJUSTABLE_ALARMS = 0.01
 # Up to this many generic columns of a joint vector are each regressed on all the others.
 _FEW = 12
 
 
-def physical_family(scatter: Scatter) -> Family:
-    """Return the family around the statistic's own covariance. Other blocks are taken as generic.
+def physical_families(scatter: Scatter) -> Iterator[Family]:
+    """Yield the families around the statistic's own covariance.
 
     Raises
     ------
     NoTargetError
     """
-    d, first = len(scatter.sigma), scatter.n_modelled
-    modelled = scatter.part(slice(first))
+    modelled = scatter.part(slice(scatter.n_modelled))
     assert modelled.bins is not None
     fit = modelled.bins.physical(modelled.mocks)
     try:
@@ -49,6 +52,19 @@ def physical_family(scatter: Scatter) -> Family:
     counts = fit.n_fitted - 1, shapes.shape[1], fit.n_shaping
     family = Family(fit.model.name, scatter, root, own, PHYSICAL_KAPPA, PHYSICAL_ODDS, *counts)
     family = family.with_shapes(shapes, shapes.shape[1], common=0.35, own=0.2)
+    family = replace(family, alarms=_ADJUSTABLE_ALARMS * fit.model.adjustable)
+    yield _with_other_blocks(family, modelled, shapes[:, 0])
+    if fit.model.adjustable:
+        own = effects.adjustments(modelled.segments, ADJUSTED)
+        own += effects.reshaped_mode(modelled.segments, root, shapes, len(scatter.sigma))
+        name = f"adjusted {family.name}"
+        family = Family(name, scatter, root, own, GENERIC_KAPPA, ADJUSTED_ODDS, family.n_fitted)
+        yield _with_other_blocks(family, modelled, shapes[:, 0])
+
+
+def _with_other_blocks(family: Family, modelled: Scatter, amplitude: Array) -> Family:
+    """Return a family of the `modelled` columns, with the others taken as generic."""
+    scatter, d, first = family.scatter, len(family.scatter.sigma), len(amplitude)
     if first == d:
         return family
     rest = scatter.part(slice(first, d))
@@ -59,10 +75,11 @@ def physical_family(scatter: Scatter) -> Family:
     elif rest.signal.any():
         # The two parts may share their amplitude.
         mean = rest.signal / rest.level
-        both = np.r_[shapes[:, 0], mean / np.linalg.norm(mean) * np.linalg.norm(shapes[:, 0])]
+        both = np.r_[amplitude, mean / np.linalg.norm(mean) * np.linalg.norm(amplitude)]
         family = family.with_shapes(both[:, None] / 2, 1)
-    root = linalg.block_diag(root, np.diag(rest.level))
-    return replace(family, root=root, effects=[*family.effects, *more], kappa=GENERIC_KAPPA)
+    root = linalg.block_diag(family.root, np.diag(rest.level))
+    more = [*family.effects, *more]
+    return replace(family, root=root, effects=more, kappa=GENERIC_KAPPA, alarms=1.0)
 
 
 def _with_smooth_shapes(family: Family) -> Family:
@@ -110,7 +127,7 @@ def _built_in(scatter: Scatter, target: str | Array | None, notes: list[str]) ->
     named = target if isinstance(target, str) else None
     if scatter.n_modelled and named != "empirical":
         try:
-            yield physical_family(scatter)
+            yield from physical_families(scatter)
             if named == "gaussian":
                 return
         except NoTargetError as error:

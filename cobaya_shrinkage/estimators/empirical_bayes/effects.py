@@ -219,3 +219,14 @@ def smooth_factors(scatter: Scatter, level: Array, left: Array) -> list[Effect]:
             each = segments.split(shape * segments.waves(0, 3))
             effects.append(Effect("factor", each, 0.03, first=d))
     return effects
+
+
+def reshaped_mode(segments: Segments, root: Array, shapes: Array, d: int) -> list[Effect]:
+    """Return the main mode of whitened `shapes`, times a free smooth function in each segment.
+
+    The segments are the first of `d` columns.
+    """
+    mode = shapes @ np.linalg.svd(shapes, full_matrices=False)[2][:1].T
+    changes = segments.split(root @ mode * segments.waves(first=0, damping=0.75)).toarray()
+    size = Effect("factor", np.pad(mode, [(0, d - len(mode)), (0, 0)]), 1.0, doubt=0, start=1.0)
+    return [size, Effect("factor", whiten(root, changes), 0.2)]

@@ -98,6 +98,8 @@ class Family:
         Coherent fluctuations at zero log amplitude, after whitening by R.
     absolute : sequence of bool
         True for a shape in the data's units, like the mean; false for one in units of D.
+    alarms : float
+        The factor on the chances of a false stop for modes that it does not know: 0 never stops.
     """
 
     name: str
@@ -111,6 +113,7 @@ class Family:
     n_shaping: float = 0.0
     shapes: Sequence[Array] = ()
     absolute: Sequence[bool] = ()
+    alarms: float = 1.0
 
     def with_shapes(
         self, shapes: Array, n_absolute: int, common: float = 0.7, own: float = 0.5, first: int = 0

@@ -43,26 +43,26 @@ def _chance(projected: Array, leverage: Array) -> float:
     return special.chdtrc(k * (k + 1) / 2 - leverage @ leverage, statistic)
 
 
-def correlated(white: Array, segments: Segments) -> bool:
+def correlated(white: Array, segments: Segments, alarms: float = 1.0) -> bool:
     """Return whether (d, m) contrasts that should be white noise clearly are not."""
     unit = white / np.linalg.norm(white, axis=1, keepdims=True)
     waves = segments.split(segments.waves(0, _WAVES))
     waves = waves / np.sqrt(waves.power(2).sum(axis=0))
     smooth = _chance(waves.T @ unit, waves.power(2).sum(axis=1))
-    return smooth < _CHANCE_SMOOTH or _chance(unit, np.ones(len(unit))) < _CHANCE_ANY
+    return min(smooth / _CHANCE_SMOOTH, _chance(unit, np.ones(len(unit))) / _CHANCE_ANY) < alarms
 
 
 def understatement(fit: FittedTarget) -> float:
     """Return the factor by which the variance of such a parameter may be too small."""
     family, (d, m) = fit.family, fit.family.contrasts.shape
-    if d == 1 or (family.n_known and family.scatter.n_modelled == d):
+    if d == 1 or not family.alarms:
         return 1.0
     # The target alone, without the correlations that were learned from the mocks.
     scale, innovation, link, factor, amplitude = fit.posterior.fields
     known = np.where(np.arange(amplitude.size) < family.n_known, amplitude, -np.inf)
     fields = Fields(scale, 0 * innovation, 0 * link, 0 * factor, known)
     plain = Posterior(family.design, fields, fit.posterior.kappa, np.zeros((d, 1)), 0)
-    if not correlated(plain.whiten(family.contrasts), family.scatter.segments):
+    if not correlated(plain.whiten(family.contrasts), family.scatter.segments, family.alarms):
         return 1.0
     root = plain.whiten(fit.posterior.root())
     strongest = linalg.eigvalsh(root @ root.T, subset_by_index=[d - 1, d - 1])[0]
