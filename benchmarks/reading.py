@@ -52,7 +52,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def _time_boss(step: str, folder: str) -> float:
-    paths = [Path(folder, name) for name in boss.release("NGC_z1").mocks]
+    paths = [Path(folder, name) for name in boss.Release("NGC_z1").mocks]
 
     def plain() -> None:
         for path in paths:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,30 +17,17 @@ REBIN = 10
 Folder = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
 class Release:
-    """The names of one sample's files."""
+    """The names of the files of a sample, such as ``NGC_z1``."""
 
-    data: str
-    wide_angle: str
-    coarse_window: str
-    covariance: str
-    fine_window: str
-    mocks: tuple[str, ...]
-
-
-def release(sample: str) -> Release:
-    """Return the names of the files of a sample, such as ``NGC_z1``."""
-    choice("sample", sample, SAMPLES)
-    stem = f"BOSS_DR12_{sample}_V6C_1_1_1_1_1"
-    return Release(
-        data=f"ps1D_BOSS_DR12_{sample}_COMPnbar_TSC_700_700_700_400_renorm.dat",
-        wide_angle=f"M_{stem}_1200_2000.matrix.gz",
-        coarse_window=f"W_{stem}_10_200_200_averaged_v1.matrix.gz",
-        covariance=f"C_{N_MOCKS}_{stem}_10_200_200_prerecon.matrix.gz",
-        fine_window=f"W_{stem}_10_200_2000_averaged_v1.matrix.gz",
-        mocks=tuple(f"Patchy_V6C_BOSS_DR12_{sample}_{half}.tar.gz" for half in (1, 2)),
-    )
+    def __init__(self, sample: str) -> None:
+        stem = f"BOSS_DR12_{choice('sample', sample, SAMPLES)}_V6C_1_1_1_1_1"
+        self.data = f"ps1D_BOSS_DR12_{sample}_COMPnbar_TSC_700_700_700_400_renorm.dat"
+        self.wide_angle = f"M_{stem}_1200_2000.matrix.gz"
+        self.coarse_window = f"W_{stem}_10_200_200_averaged_v1.matrix.gz"
+        self.fine_window = f"W_{stem}_10_200_2000_averaged_v1.matrix.gz"
+        self.covariance = f"C_{N_MOCKS}_{stem}_10_200_200_prerecon.matrix.gz"
+        self.mocks = tuple(f"Patchy_V6C_BOSS_DR12_{sample}_{half}.tar.gz" for half in (1, 2))
 
 
 def install_command(sample: str) -> str:
@@ -55,7 +41,7 @@ def _has(folder: Folder, *names: str) -> bool:
 
 def _best(sample: str, folder: Folder) -> dict[str, Any]:
     """Return the files by option: the fine window and the mocks, or what stands in for those."""
-    names = release(sample)
+    names = Release(sample)
     window = names.fine_window if _has(folder, names.fine_window) else names.coarse_window
     best = {"data": names.data, "wide_angle": names.wide_angle, "window": window}
     if _has(folder, *names.mocks):
@@ -70,7 +56,7 @@ def is_installed(sample: str, folder: Folder) -> bool:
 
 def is_complete(sample: str, folder: Folder) -> bool:
     """Say whether a folder holds the fine window and the mocks too, so nothing is left to fetch."""
-    names = release(sample)
+    names = Release(sample)
     extras = names.fine_window, names.covariance, *names.mocks
     return is_installed(sample, folder) and _has(folder, *extras)
 
@@ -101,7 +87,7 @@ def preset(
                 f"The BOSS {sample} data are not installed: {folder} lacks {name}. {fetch}, or "
                 "set `path` to the folder that holds the files."
             )
-    if ours.get("window") == release(sample).coarse_window:
+    if ours.get("window") == Release(sample).coarse_window:
         notes.append(f"The fine window is not in {folder}, so the coarse one is used.")
     if "covariance" in ours:
         lacking = f"{folder} holds only the covariance of the {N_MOCKS} mocks. {fetch} for them."

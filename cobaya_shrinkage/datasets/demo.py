@@ -24,13 +24,8 @@ def preset(given: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
     Each of the user's options in `given` that is not None replaces the preset's. The preset's
     names are absolute, so the user's relative ones start at `path` as they always do.
     """
-    names = {
-        "data": "data.txt",
-        "mocks": "mocks.npz",
-        "window": "window.npz",
-        "wide_angle": "wide_angle.npz",
-    }
-    own = {option: str(folder() / name) for option, name in names.items()}
+    files = ("data.txt", "mocks.npz", "window.npz", "wide_angle.npz")
+    own = {Path(name).stem: str(folder() / name) for name in files}
     truth = " and ".join(f"{name} = {value:g}" for name, value in TRUTH.items())
     note = f"This is a synthetic survey, made from the Kaiser model with {truth}."
     return overridden(own | {"z": REDSHIFT}, given), (note,)

@@ -28,10 +28,6 @@ TRIES = 3
 _UNCHECKED = ".unchecked"
 
 
-class _UnavailableError(Exception):
-    """A file cannot be had."""
-
-
 def _check(name: str, path: Path) -> None:
     """Raise ValueError unless the file at `path` is a whole one of the kind that `name` says."""
     if name.endswith(".tar.gz"):
@@ -57,7 +53,7 @@ def _fetch(path: Path, progress_bar: bool, force: bool) -> None:
         except (ValueError, requests.RequestException) as error:
             status = getattr(getattr(error, "response", None), "status_code", None)
             if attempt == TRIES or status in (403, 404, 410):
-                raise _UnavailableError(f"{url} failed {attempt} times ({error})") from None
+                raise ConnectionError(f"{url} failed {attempt} times ({error})") from None
         time.sleep(attempt)
 
 
@@ -121,7 +117,7 @@ def install(
     ValueError
         If a file that every run needs cannot be had, or the mocks fail their check.
     """
-    names, folder = boss.release(sample), Path(folder).expanduser().absolute()
+    names, folder = boss.Release(sample), Path(folder).expanduser().absolute()
     again = f"Run `{boss.install_command(sample)}` to try again."
     notes = []
     try:
@@ -130,14 +126,14 @@ def install(
             _fetch(folder / name, progress_bar, force)
         try:
             _fetch(folder / names.fine_window, progress_bar, force)
-        except _UnavailableError as error:
+        except ConnectionError as error:
             notes.append(f"No fine window: {error}. Without it, the coarse one is used. {again}")
         try:
             _install_mocks(names, folder, progress_bar, force)
             notes.append("The mocks reproduce the release's covariance.")
-        except _UnavailableError as error:
+        except ConnectionError as error:
             notes.append(f"No mocks: {error}. Without them, their covariance is used. {again}")
-    except _UnavailableError as error:
+    except ConnectionError as error:
         raise ValueError(
             f"Cannot install BOSS {sample}: {error}. Check the connection, or name a mirror in "
             f"COBAYA_SHRINKAGE_BOSS_URL. {again}"

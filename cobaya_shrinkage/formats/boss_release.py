@@ -15,7 +15,7 @@ from pathlib import PurePath
 import numpy as np
 
 from cobaya_shrinkage.formats import text
-from cobaya_shrinkage.formats.contents import Contents, Matrix, Vectors
+from cobaya_shrinkage.formats.contents import Contents, Vectors
 from cobaya_shrinkage.formats.names import SPECTRUM
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
@@ -38,9 +38,11 @@ def is_spectrum(name: str, raw: bytes) -> bool:
     return _MARK in raw[:40] and b"N_modes" in raw[:4096]
 
 
-def _bins(k: Array, edges: Array, ells: tuple[int, ...]) -> Bins:
-    ell = np.repeat(ells, k.size)
-    bins = Bins.of({"x": np.tile(k, len(ells)), "edges": np.tile(edges, (len(ells), 1))})
+def _bins(centre: Array, width: float, ells: tuple[int, ...], **each: Array) -> Bins:
+    """Return the same bins, which may have more coordinates, for each of some multipoles."""
+    one = {"x": centre, "edges": centre[:, None] + width * np.array([-0.5, 0.5]), **each}
+    ell = np.repeat(ells, centre.size)
+    bins = Bins.join([Bins.of(one)] * len(ells))
     return bins.having(segment=ell, label=ell, ell=ell, statistic=SPECTRUM)
 
 
@@ -64,11 +66,10 @@ def read_spectrum(name: str, raw: bytes) -> Contents:
             f"the shape {table.shape}. Copy it again."
         )
     centre, mean, n_modes = table[:, _BINS].T
-    edges = centre[:, None] + float(binning[2]) * np.array([-0.5, 0.5])
-    bins = _bins(np.where(n_modes > 0, mean, centre), edges, _EVEN)
-    bins = bins.having(n_modes=np.tile(n_modes, len(_EVEN)))
+    k = np.where(n_modes > 0, mean, centre)
+    bins = _bins(centre, float(binning[2]), _EVEN, x=k, n_modes=n_modes)
     values, facts = table[:, _POWER].T.reshape(1, -1), {"shot_noise": float(shot_noise[1])}
-    return Contents(kind="a BOSS spectrum", vector=Vectors(values, bins, facts))
+    return Contents(kind="a BOSS spectrum", parts={"data": Vectors(values, bins, facts)})
 
 
 def read_alike(files: Sequence[tuple[str, bytes]]) -> list[Vectors] | None:
@@ -86,7 +87,7 @@ def read_alike(files: Sequence[tuple[str, bytes]]) -> list[Vectors] | None:
         if (spaces, ends) != (12 * rows, rows) or not body.endswith(b"\n") or b"\0" in body:
             return None
     try:
-        first = read_spectrum(*files[0]).vector
+        first = read_spectrum(*files[0]).parts["data"]
         frame = pd.read_csv(
             io.BytesIO(b"".join(bodies)),
             sep=" ",
@@ -98,7 +99,7 @@ def read_alike(files: Sequence[tuple[str, bytes]]) -> list[Vectors] | None:
         stated = frame[_BINS].to_numpy().reshape(len(files), rows, 3)
     except ValueError:
         return None
-    if first is None or not (stated == stated[0]).all():
+    if not (stated == stated[0]).all():
         return None
     power = frame[_POWER].to_numpy().reshape(len(files), rows, 3)
     return [replace(first, values=poles.T.reshape(1, -1)) for poles in power]
@@ -110,9 +111,8 @@ def is_matrix(name: str, raw: bytes) -> bool:
 
 
 def _side(size: int, ells: tuple[int, ...]) -> Bins:
-    bounds = np.linspace(0, K_MAX, size // len(ells) + 1)
-    edges = np.column_stack([bounds[:-1], bounds[1:]])
-    return _bins(edges.mean(axis=1), edges, ells)
+    width = K_MAX * len(ells) / size
+    return _bins(np.arange(width / 2, K_MAX, width), width, ells)
 
 
 def read_matrix(name: str, raw: bytes) -> Contents:
@@ -127,5 +127,5 @@ def read_matrix(name: str, raw: bytes) -> Contents:
         )
     height, width = values.shape
     theory = _side(width, shapes[values.shape]).having(edges=None)
-    matrix = Matrix(values, _side(height, _ALL), theory, averaged=10 if width == 200 else 1)
-    return Contents(kind=f"a {kind} of the BOSS release", matrices={kind: matrix})
+    matrix = Vectors(values, _side(height, _ALL), {"averaged": 10 if width == 200 else 1}, theory)
+    return Contents(kind=f"a {kind} of the BOSS release", parts={kind: matrix})

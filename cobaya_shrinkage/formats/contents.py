@@ -1,17 +1,24 @@
 """What a format's reader returns, and what that is read as."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cobaya_shrinkage.formats.names import meaning
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 # Our writers leave this on a covariance that holds every correction.
 CORRECTED_MARK = "cobaya_shrinkage"
+WHICH_WAY = (
+    "Set `one_mock_per: row` if its first dimension counts the mocks, and `one_mock_per: column` "
+    "if its last does."
+)
+# The orders in which people save the dimensions of mocks, the documented ones first.
+_ORDERS = ((0, 1), (1, 0), (0, 1, 2), (0, 2, 1), (2, 0, 1), (1, 0, 2), (2, 1, 0))
 
 Named = dict[str, NDArray[Any]]
 Columns = Sequence[str] | Mapping[str, str | int]
@@ -27,7 +34,7 @@ class Said:
     size : int
         The number of values in the data, or 0 if there are none.
     header : sequence of str
-        The names of the columns in the data's table, if it has them.
+        The names of the columns in the data's table, or the first mock's, if it has them.
     part : str
         The file's name in a joint vector, and `others` the `columns` of the other parts: a line
         to paste needs both.
@@ -44,16 +51,20 @@ class Said:
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
-    """One or more realisations of a data vector.
+    """A measurement, some mocks or a matrix: vectors that share their bins.
 
     Attributes
     ----------
     values : ndarray
-        Of shape (n, len(bins)). With no bins, as the file has it: for one measurement, behind a
-        leading dimension of one.
-    bins : Bins or None
+        Of shape (n, len(bins)), but a window has one vector a column. With no bins, as the file
+        has it: for one measurement, behind a leading dimension of one.
+    bins, theory : Bins or None
+        Only a window has `theory`, for its columns.
     facts : mapping
-        Numbers that hold for all columns, such as ``z`` and ``shot_noise``.
+        Numbers that hold for all, such as ``z`` and ``shot_noise``. A covariance is ``corrected``
+        if it holds every correction. A window's theory may be ``averaged`` over finer bins.
+    source : str
+        The file or files, for messages.
     ids, names : ndarray of shape (n,) or None, and sequence of str
         The mocks' numbers, and their files, where they have them.
     one_mock_per : str or None
@@ -62,13 +73,10 @@ class Vectors:
         Whether a name says that the first dimension counts the mocks, if shapes leave it open.
     faults : sequence
         The row of each mock that could not be read, and why. Its values are NaN.
-    headings : sequence of str
-        The header over a table of plain numbers.
-    header, sources : sequence of str
-        A table's own names for all its columns, and for those that the values are, in turn.
-    reading : str
-        How a table's columns were read, for the log and for messages.
+    header, columns : sequence of str
+        A table's own names for its columns, and for those that the values are, in turn.
     notes : sequence of str
+        How the file was read, for the log and for messages.
     table, renamed : bool
         Whether it was a table, and whether `columns` applied to it.
     """
@@ -76,54 +84,33 @@ class Vectors:
     values: Array
     bins: Bins | None = None
     facts: Mapping[str, float] = field(default_factory=dict)
+    theory: Bins | None = None
+    source: str = ""
     ids: IntArray | None = None
     names: Sequence[str] = ()
     one_mock_per: str | None = None
     by_row: bool = False
     faults: Sequence[tuple[int, str]] = ()
-    headings: Sequence[str] = ()
     header: Sequence[str] = ()
-    sources: Sequence[str] = ()
-    reading: str = ""
+    columns: Sequence[str] = ()
     notes: Sequence[str] = ()
     table: bool = False
     renamed: bool = False
 
-    def crossing(self, other: "Vectors") -> str | None:
-        """Say how one `columns` list takes the wrong column of a table with another header."""
-        for ours, theirs in zip(self.sources, other.sources, strict=False):
-            is_crossed = ours != theirs and (ours in other.header or theirs in self.header)
-            if is_crossed and self.renamed and other.renamed and self.header and other.header:
-                return (
-                    f"`columns` takes `{ours}` from one table and `{theirs}` from the other, as "
-                    "their headers differ. List only the names that you want"
-                )
-        return None
+    def turned(self, fits: Callable[[tuple[int, ...]], object]) -> Array | None:
+        """Return bare values as (mock, bin) or (mock, segment, bin); None if no way round `fits`.
 
-
-@dataclass(frozen=True, eq=False)
-class Matrix:
-    """A covariance or a window.
-
-    Attributes
-    ----------
-    values : ndarray
-    rows, theory : Bins or None
-        Only a window has `theory`, for its columns.
-    headings : sequence of str
-        The header over a table of plain numbers.
-    corrected : bool
-        Whether the file says that a covariance holds every correction.
-    averaged : int
-        How many finer bins the theory is to be averaged over, for each of a window's columns.
-    """
-
-    values: Array
-    rows: Bins | None = None
-    theory: Bins | None = None
-    headings: Sequence[str] = ()
-    corrected: bool = False
-    averaged: int = 1
+        That is asked of one mock's shape. If several do, and nothing else settles it, we stop.
+        """
+        shape, count = self.values.shape, None if self.ids is None else self.ids.size
+        first = {"row": 0, "column": len(shape) - 1}.get(self.one_mock_per or "")
+        orders = (way for way in _ORDERS if len(way) == len(shape) and first in (None, way[0]))
+        ways = (way for way in map(self.values.transpose, orders) if count in (None, len(way)))
+        found = [way for way in ways if way.size and fits(way.shape[1:])]
+        for other in () if self.by_row or first is not None else found[1:]:
+            if not np.array_equal(rows_of(other), rows_of(found[0]), equal_nan=True):
+                raise ValueError(f"its shape {shape} fits either way round. {WHICH_WAY}")
+        return found[0] if found else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,8 +130,8 @@ class Contents:
     remarks, notes : sequence of str
         The lines above a text table, and lines for the log.
     kind : str
-        For a format that says what everything in it is, such as "a SACC file". It has a `vector`,
-        or `matrices` under ``covariance`` and ``window``, or both.
+        For a format that says what everything in it is, such as "a SACC file". Its `parts` are
+        under ``data``, ``covariance`` and ``window``.
     """
 
     named: Named = field(default_factory=dict)
@@ -155,8 +142,18 @@ class Contents:
     remarks: Sequence[str] = ()
     notes: Sequence[str] = ()
     kind: str = ""
-    vector: Vectors | None = None
-    matrices: Mapping[str, Matrix] = field(default_factory=dict)
+    parts: Mapping[str, Vectors] = field(default_factory=dict)
+
+    @property
+    def senses(self) -> dict[str, str | None]:
+        """What each name stands for. One column can be neither a matrix nor a set of mocks."""
+        return {name: meaning(name, array.ndim < 2) for name, array in self.named.items()}
+
+    def part(self, role: str) -> Vectors:
+        """Return one of the `parts`."""
+        if role not in self.parts:
+            raise ValueError(f"it is {self.kind}, which holds no {role}. Give another file.")
+        return self.parts[role]
 
 
 def numbers(name: str, array: NDArray[Any]) -> Array:
@@ -165,6 +162,11 @@ def numbers(name: str, array: NDArray[Any]) -> Array:
         return np.asarray(array.real, dtype=float)
     except (TypeError, ValueError):
         raise ValueError(f"{name} holds text, such as {str(array.flat[-1])!r}.") from None
+
+
+def rows_of(array: Array) -> Array:
+    """Return each mock's values as one row."""
+    return array.reshape(len(array), -1)
 
 
 def labels(values: NDArray[Any]) -> NDArray[Any]:
@@ -176,7 +178,8 @@ def labels(values: NDArray[Any]) -> NDArray[Any]:
 
 def rises(values: NDArray[Any]) -> bool:
     """Say whether some values could be positions in their usual order."""
-    return values.dtype.kind in "iuf" and len(values) > 1 and bool((np.diff(values) > 0).all())
+    is_list = values.dtype.kind in "iuf" and values.size == len(values) > 1
+    return is_list and bool((values[1:] > values[:-1]).all())
 
 
 def counts(values: NDArray[Any], start: int = 0) -> bool:

@@ -6,82 +6,64 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cobaya_shrinkage.formats.contents import Contents, Named, labels, numbers
-from cobaya_shrinkage.formats.names import FACTS, POSITIONS, meaning, multipole_of
+from cobaya_shrinkage.formats.contents import Contents, Named, Vectors, labels, numbers, rows_of
+from cobaya_shrinkage.formats.names import FACTS, POSITIONS, multipole_of
 from cobaya_shrinkage.statistics import STATISTICS, Bins
 from cobaya_shrinkage.support.arrays import Array, Flags
 
-# These may be given once a segment. All others may be given once for the bins of every segment.
-_FIELDS = ("kind", "first", "second")
-_OF_SEGMENTS = ("segment", *_FIELDS)
-_SIDES = ("k1", "k2", "k3")
+_FIELDS, _SIDES = ("kind", "first", "second"), ("k1", "k2", "k3")
 
 
-def by_meaning(contents: Contents, statistic: str | None) -> tuple[dict[str, str], str]:
-    """Return the file's own name for each meaning that it has, and which is the position."""
+def by_meaning(contents: Contents, statistic: str | None) -> dict[str, str]:
+    """Return the file's own name for each meaning that it has. One is the ``position``."""
     names: dict[str, str] = {}
-    for name, array in contents.named.items():
-        sense = meaning(name, contents.table or array.ndim < 2)
-        if sense in names and not np.array_equal(contents.named[names[sense]], array):
-            raise ValueError(
-                f"`{names[sense]}` and `{name}` stand for the same thing. Say which to use with "
-                "`columns`."
-            )
-        if sense is not None and sense != "skip":
-            names.setdefault(sense, name)
+    for name, sense in contents.senses.items():
+        if sense and sense != "skip":
+            first = names.setdefault(sense, name)
+            if first != name and not np.array_equal(contents.named[first], contents.named[name]):
+                raise ValueError(
+                    f"`{first}` and `{name}` stand for the same thing. Pick one with `columns`."
+                )
     varying = {s for s in FACTS if s in names and np.unique(contents.named[names[s]]).size > 1}
     has_multipoles = STATISTICS[statistic or "generic"].symbol
     is_placed = has_multipoles or names.keys() & {"edges", "low", "triangles", "k1"}
-    positions = POSITIONS if is_placed else (*POSITIONS, "ell", *varying & {"z"})
-    position = next((sense for sense in positions if sense in names), "")
     # These words are coordinates only in company, and the facts only while they do not vary.
-    loose = varying - {position}
     is_paired = {"first", "second"} <= names.keys()
     is_paired &= not contents.table or bool(names.keys() & {"ell", "kind"})
-    loose |= {*(() if is_paired else _FIELDS), *(() if {*_SIDES} <= names.keys() else _SIDES)}
-    return {sense: name for sense, name in names.items() if sense not in loose}, position
-
-
-def among(known: Named, position: str, statistic: str | None) -> Named:
-    """Return the coordinates among a file's arrays, which `known` has under their meanings."""
-
-    def column(sense: str) -> Array:
-        return numbers(f"`{sense}`", known[sense]).ravel()
-
-    found: Named = {"x": column(position)} if position else {}
+    loose = {*varying, *(() if is_paired else _FIELDS), *(() if {*_SIDES} <= {*names} else _SIDES)}
+    positions = POSITIONS if is_placed else (*POSITIONS, "ell", *varying & {"z"})
+    if position := next((sense for sense in positions if sense in names), None):
+        names["position"] = names[position] if position == "centre" else names.pop(position)
     # A position that stands beside the mean is the centre.
-    for sense in {"centre", "x" if "centre" not in known and "mean" in known else ""} & {*known}:
-        found["centre"] = column(sense)
+    if "x" in names:
+        names.setdefault("centre", names["x"])
+    return {sense: name for sense, name in names.items() if sense not in loose}
+
+
+def among(known: Named, statistic: str | None) -> Named:
+    """Return the coordinates among a file's arrays, which `known` has under their meanings."""
+    own = {"position": "x", "centre": "centre", "n_modes": "n_modes"}
+    found = {own[s]: numbers(f"`{s}`", known[s]).ravel() for s in own if s in known}
     if (edges := _edges(known, found.get("centre"))) is not None:
         found["edges"] = edges
         found.setdefault("x", edges.mean(axis=1))
-    if "n_modes" in known:
-        found["n_modes"] = column("n_modes")
-    if "k1" in known:
-        found["triangles"] = np.column_stack([*map(column, _SIDES)])
-    elif known.get("triangles", np.empty(0)).ndim == 2 and 3 in known["triangles"].shape:
-        sides = numbers("`triangles`", known["triangles"])
-        found["triangles"] = sides if sides.shape[1] == 3 else sides.T
+    sides = np.column_stack([known[k] for k in _SIDES]) if "k1" in known else known.get("triangles")
+    if sides is not None and sides.ndim == 2 and 3 in sides.shape:
+        found["triangles"] = numbers("`triangles`", sides if sides.shape[1] == 3 else sides.T)
     if statistic != "generic":
         found |= {name: labels(known[name]) for name in _FIELDS if name in known}
-    if (segment := _segment(known, position, found)) is not None:
-        found["segment"] = segment
-    return found
 
-
-def _segment(known: Named, position: str, found: Named) -> NDArray[Any] | None:
-    """Return the labels: of the segments, the multipoles or the fields, and of redshift bins."""
-    named = [sense for sense in ("segment", "ell") if sense in known and sense != position]
-    tags = [labels(known[sense]) for sense in named[:1]]
+    # The labels are those of the segments, the multipoles or the fields, and of redshift bins.
+    tags = [labels(known[sense]) for sense in ("segment", "ell") if sense in known][:1]
     if not tags and "first" in found:
-        tags = [joined("-" if "kind" in found else " x ", [found["first"], found["second"]])]
-        tags = [joined("/", [found["kind"], *tags])] if "kind" in found else tags
+        pair = joined("-" if "kind" in found else " x ", [found["first"], found["second"]])
+        tags = [joined("/", [found["kind"], pair]) if "kind" in found else pair]
     if "bin" in known and all(len(tag) == known["bin"].size for tag in tags):
         both = joined("-", [*tags, labels(known["bin"])])
         # A `bin` that is the same in all rows says nothing, nor one that only numbers them.
         if (np.unique(tags[0]).size if tags else 1) < np.unique(both).size < both.size:
-            return both
-    return tags[0] if tags else None
+            tags = [both]
+    return found | ({"segment": tags[0]} if tags else {})
 
 
 def joined(mark: str, tags: list[NDArray[Any]]) -> NDArray[Any]:
@@ -103,47 +85,42 @@ def _edges(known: Named, centre: Array | None) -> Array | None:
     return None
 
 
-def lengths(found: Named) -> tuple[int, int]:
-    """Return how many positions and how many labels there are; 0 if none."""
+def laid_out(held: Vectors, found: Named) -> tuple[Array, Bins | None]:
+    """Return vectors as rows, with their bins; or as they are, if no coordinates were `found`.
+
+    A coordinate comes once an entry or as one side of a grid. Failing that, the positions may
+    repeat, or each label stand for several entries.
+    """
     positions = next((len(found[name]) for name in ("x", "triangles") if name in found), 0)
-    return positions, len(found.get("segment", ()))
+    segments = len(found.get("segment", ()))
+    if not (positions or segments):
+        return held.values, None
 
+    def exactly(shape: tuple[int, ...]) -> bool:
+        each = math.prod(shape) == (positions or segments) and segments in (0, 1, math.prod(shape))
+        grid = (segments or shape[0], positions or shape[-1])
+        return each or shape in (grid, (positions * segments,))
 
-def fit_exactly(found: Named, shape: tuple[int, ...]) -> bool:
-    """Say whether one vector of this shape has the coordinates once an entry, or as a grid."""
-    positions, segments = lengths(found)
-    if len(shape) == 2 and shape == (segments or shape[0], positions or shape[1]):
-        return True
-    each = math.prod(shape) == (positions or segments) and segments in (0, 1, math.prod(shape))
-    return each or shape == (positions * segments,)
+    def in_blocks(shape: tuple[int, ...]) -> bool:
+        return not (positions and segments) and math.prod(shape) % (positions or segments) == 0
 
-
-def fit_in_blocks(found: Named, shape: tuple[int, ...]) -> bool:
-    """Say whether it has the positions several times over, or each label for several entries."""
-    return not all(lengths(found)) and math.prod(shape) % max(lengths(found)) == 0
-
-
-def bins_of(found: Named, size: int) -> Bins:
-    """Return the bins of a vector, from coordinates that come once an entry or as a grid."""
-    positions, segments = lengths(found)
-    fitting = (positions, positions * segments) if positions and segments else (size,)
-    if size not in fitting or size % (positions or 1) or size % (segments or 1):
+    if (turned := held.turned(exactly)) is None and (turned := held.turned(in_blocks)) is None:
         raise ValueError(
-            f"it has {size} values a vector, which does not fit its {positions} positions and "
-            f"{segments} labels."
+            f"its values have the shape {held.values.squeeze().shape}, which does not fit its "
+            f"{positions} positions and {segments} labels. Save them to match."
         )
-
-    def spread(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    bins = Bins.blank(size := turned[0].size)
+    for name, array in found.items():
         if not len(array) or size % len(array) or 1 < len(array) < size == segments:
             raise ValueError(f"`{name}` has {len(array)} entries, but there are {size} bins.")
-        if name in _OF_SEGMENTS:
-            return np.repeat(array, size // len(array))
-        return np.concatenate([array] * (size // len(array)))
-
-    bins = Bins.blank(size).having(**{name: spread(name, array) for name, array in found.items()})
+        times = size // len(array)
+        is_label = name in ("segment", *_FIELDS)
+        spread = np.repeat(array, times) if is_label else np.concatenate([array] * times)
+        bins = bins.having(**{name: spread})
     if segments:
-        return labelled(bins, bins.segment)
-    return bins.having(segment=np.arange(size) // positions) if size > positions else bins
+        return rows_of(turned), labelled(bins, bins.segment)
+    runs = np.arange(size) // positions if size > positions else None
+    return rows_of(turned), bins.having(segment=runs)
 
 
 def labelled(bins: Bins, segment: NDArray[Any]) -> Bins:

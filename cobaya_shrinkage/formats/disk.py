@@ -11,7 +11,10 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
+
+# ISA-L unpacks more than twice as fast as zlib, and unpacking dominates a first read.
+from isal import igzip
 
 from cobaya_shrinkage.support import limits
 
@@ -61,13 +64,9 @@ class File:
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading(path):
-            self._state = self._current_state()
-            self.size = self._state[0]
+            status = path.stat()
+            self.size, self._time = status.st_size, status.st_mtime_ns
             limits.check_bytes("It", self.size, text=is_text(path.name))
-
-    def _current_state(self) -> tuple[int, int]:
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
 
     @cached_property
     def digest(self) -> str:
@@ -80,7 +79,7 @@ class File:
         """Open the file for reading bytes."""
         with reading(self.path), self.path.open("rb") as stream:
             yield stream
-            if self._current_state() != self._state:
+            if ((now := self.path.stat()).st_size, now.st_mtime_ns) != (self.size, self._time):
                 raise ValueError("it changed while it was being read. Run again.")
 
     def read(self) -> bytes:
@@ -96,15 +95,11 @@ def is_text(name: str) -> bool:
 
 def find(pattern: str, folder: Path | None) -> list[File]:
     """Return the file of that name, the files under that folder, or those that a glob matches."""
-    path = (folder or Path()) / Path(pattern).expanduser()
-    with reading(path):
-        if path.exists():
-            matches = [path]
-        else:
-            start = folder or Path()
-            wanted = str(Path(pattern).expanduser())
-            # Unlike Path.glob, this takes absolute patterns too.
-            matches = [start / m for m in glob.glob(wanted, root_dir=start, recursive=True)]  # noqa: PTH207
+    start, wanted = folder or Path(), Path(pattern).expanduser()
+    with reading(path := start / wanted):
+        # Unlike Path.glob, this takes absolute patterns too.
+        matching = glob.iglob(str(wanted), root_dir=start, recursive=True)  # noqa: PTH207
+        matches = [path] if path.exists() else [start / name for name in matching]
         paths = sorted({found for match in matches for found in _files_under(match)})
     if not paths:
         cause = "holds no files" if matches else "does not exist, or matches no file"
@@ -132,23 +127,15 @@ def _files_under(path: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in names if not is_hidden(name))
 
 
-def inflating(stream: IO[bytes]) -> Any:
-    """Return a stream of the content of a gzip stream."""
-    # ISA-L unpacks more than twice as fast as zlib, and unpacking dominates a first read.
-    from isal import igzip
-
-    return igzip.open(stream)
-
-
 def gunzip(name: str, raw: bytes) -> bytes:
     """Unpack a gzip file. A large one is measured first, without keeping any of it."""
-    stream = inflating(io.BytesIO(raw))
+    stream = igzip.open(io.BytesIO(raw))
     start = stream.read(8 * _CHUNK)
     size = 0
     for chunk in chain([start], iter(lambda: stream.read(_CHUNK), b"")):
         size += len(chunk)
         limits.check_bytes("Unpacked, it", size, text=is_text(name.removesuffix(".gz")))
-    return start if size == len(start) else inflating(io.BytesIO(raw)).read(size)
+    return start if size == len(start) else igzip.open(io.BytesIO(raw)).read(size)
 
 
 def is_archive(file: File) -> bool:
@@ -174,16 +161,14 @@ def _check_member(name: str, size: int, total: int) -> None:
 
 def _zip_members(stream: IO[bytes]) -> Iterator[Member]:
     with zipfile.ZipFile(stream) as archive:
-        entries = [e for e in archive.infolist() if not (e.is_dir() or is_hidden(e.filename))]
-        limits.check_mocks(len(entries))
+        limits.check_mocks(len(entries := archive.infolist()))
         total = sum(entry.file_size for entry in entries)
         for entry in entries:
-            _check_member(entry.filename, entry.file_size, total)
-        # Opening an entry compares its two copies of the name, so damage cannot hide a mock.
-        for entry in archive.infolist():
-            archive.open(entry).close()
-        for entry in entries:
-            yield entry.filename, archive.read(entry)
+            # Opening an entry compares its two copies of the name, so damage cannot hide a mock.
+            with archive.open(entry) as member:
+                if not (entry.is_dir() or is_hidden(entry.filename)):
+                    _check_member(entry.filename, entry.file_size, total)
+                    yield entry.filename, member.read()
 
 
 def tar_members(stream: IO[bytes]) -> Iterator[Member]:
@@ -191,7 +176,7 @@ def tar_members(stream: IO[bytes]) -> Iterator[Member]:
     gzipped = stream.read(2) == GZIP
     stream.seek(0)
     with tarfile.open(
-        fileobj=inflating(stream) if gzipped else stream, mode="r:" if gzipped else "r:*"
+        fileobj=igzip.open(stream) if gzipped else stream, mode="r:" if gzipped else "r:*"
     ) as archive:
         for entry in archive:
             _check_member(entry.name, entry.size, entry.offset_data + entry.size)

@@ -6,14 +6,12 @@ has the shot noise, ``num_shotnoise / norm``, already subtracted. A window has o
 entry of its ``observable`` and one column for each of its ``theory``.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cobaya_shrinkage.formats.contents import CORRECTED_MARK, Contents, Matrix, Vectors
+from cobaya_shrinkage.formats.contents import CORRECTED_MARK, Contents, Vectors
 from cobaya_shrinkage.formats.hdf5 import ATTRIBUTES, Group, load, optional
 from cobaya_shrinkage.formats.names import BAO, BAO_ENTRIES, SPECTRUM
 from cobaya_shrinkage.statistics import Bins
@@ -36,20 +34,6 @@ _COORDINATES = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class _Leaf:
-    """A leaf, the labels on the way to it, and those labels and the attributes by name."""
-
-    group: Group
-    path: tuple[str, ...]
-    about: dict[str, Any]
-
-    @property
-    def value(self) -> Array:
-        name = "value" if "value" in self.group else _texts(self.group["values_names"])[0]
-        return np.ravel(self.group[name]).real
-
-
 def recognises(root: Group) -> bool:
     """Say whether an HDF5 file was written by lsstypes."""
     return "name" in root and any(key in root for key in ("observable", "labels_values", "value"))
@@ -64,23 +48,29 @@ def _kind(group: Group) -> str:
     return _texts(group["name"])[0].replace("_", "")
 
 
-def _leaves(group: Group, about: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[_Leaf]:
+def _bins(group: Group, about: dict[str, Any], path: tuple[str, ...] = ()) -> Bins:
+    """Return a tree's entries, each with its ``value``.
+
+    `path` has the labels on the way to it, and `about` those and the attributes by name.
+    """
     about = about | group[ATTRIBUTES]
     if "labels_values" not in group:
-        yield _Leaf(group, path, about)
-        return
+        return _leaf(group, about, path)
     if _kind(group).startswith("count2") and "poles" not in _kind(group):
         raise ValueError("it holds pair counts. Project them onto multipoles in lsstypes first.")
     # A child with several labels joins them, as ``2-0`` for ``ells-wa_orders``.
     names = _texts(group.get("labels_names", "ells"))[0].split("-")
+    branches = []
     for label in _texts(group["labels_values"]):
         own = dict(zip(names, label.split("-", len(names) - 1), strict=False))
-        yield from _leaves(group[label], about | own, (*path, label))
+        branches.append(_bins(group[label], about | own, (*path, label)))
+    return Bins.join(branches)
 
 
-def _entries(leaf: _Leaf) -> Bins:
-    group, size, name = leaf.group, leaf.value.size, "/".join(leaf.path)
-    found: dict[str, Any] = {"segment": name, "label": name}
+def _leaf(group: Group, about: dict[str, Any], path: tuple[str, ...]) -> Bins:
+    value = np.ravel(group["value" if "value" in group else _texts(group["values_names"])[0]]).real
+    size, name = value.size, "/".join(path)
+    found: dict[str, Any] = {"segment": name, "label": name, "value": value}
     coordinates = _texts(group.get("coords_names", []))
     if len(coordinates) == 1 and group[coordinates[0]].shape == (size,):
         found |= {"x": group[coordinates[0]], "edges": group.get(f"{coordinates[0]}_edges")}
@@ -91,47 +81,43 @@ def _entries(leaf: _Leaf) -> Bins:
     # lsstypes fills in ones where it was given no counts.
     if "nmodes" in group and (group["nmodes"] != 1).any():
         found["n_modes"] = np.ravel(group["nmodes"])
-    for attribute in _COORDINATES.keys() & leaf.about.keys():
-        stated = np.ravel(leaf.about[attribute])
+    for attribute in _COORDINATES.keys() & about.keys():
+        stated = np.ravel(about[attribute])
         if stated.dtype.kind in "iuf" and stated.size in (1, size):
             found[_COORDINATES[attribute]] = np.broadcast_to(stated, size).astype(float)
 
-    ell = str(np.squeeze(group.get("meta", {}).get("ell", leaf.about.get("ells"))))
+    ell = str(np.squeeze(group.get("meta", {}).get("ell", about.get("ells"))))
     # A term of the wide-angle expansion is no multipole of the spectrum itself.
-    if _kind(group) in _STATISTICS and ell.isdecimal() and leaf.about.get("wa_orders", "0") == "0":
+    if _kind(group) in _STATISTICS and ell.isdecimal() and about.get("wa_orders", "0") == "0":
         found |= {"statistic": _STATISTICS[_kind(group)], "ell": int(ell)}
         if ell == "0" and "num_shotnoise" in group:
             found["shot_noise"] = np.nanmean((group["num_shotnoise"] / group["norm"]).real)
-    elif leaf.path[-1:] and leaf.path[-1] in BAO_ENTRIES:
-        found |= {"statistic": BAO, "label": leaf.path[-1]}
-    return Bins.blank(size).having(**found, block="/".join(leaf.path[:-1]))
+    elif path[-1:] and path[-1] in BAO_ENTRIES:
+        found |= {"statistic": BAO, "label": path[-1]}
+    return Bins.blank(size).having(**found, block="/".join(path[:-1]))
 
 
-def _vector(tree: Group, about: dict[str, Any]) -> Vectors:
-    leaves = list(_leaves(tree, about))
-    values = np.concatenate([leaf.value for leaf in leaves])
-    return Vectors(values[None], Bins.join([_entries(leaf) for leaf in leaves]))
-
-
-def _matrix(group: Group) -> Matrix:
-    sides = [group["observable"], group["theory" if "theory" in group else "observable"]]
-    rows, columns = (Bins.join([_entries(leaf) for leaf in _leaves(side, {})]) for side in sides)
-    if group["value"].shape != (shape := (len(rows), len(columns))):
+def _part(group: Group, about: dict[str, Any]) -> Vectors:
+    """Return a matrix with its axes, or an observable."""
+    bins = _bins(group.get("observable", group), about)
+    if not _kind(group).endswith("matrix"):
+        return Vectors(bins["value"][None], bins.having(value=None))
+    theory = _bins(group["theory"], {}) if "theory" in group else bins
+    if group["value"].shape != (shape := (len(bins), len(theory))):
         raise ValueError(f"its matrix has the shape {group['value'].shape}, but its axes {shape}.")
-    return Matrix(group["value"].real, rows, columns, corrected=CORRECTED_MARK in group[ATTRIBUTES])
+    facts = {"corrected": CORRECTED_MARK in group[ATTRIBUTES]}
+    return Vectors(group["value"].real, bins.having(value=None), facts, theory)
 
 
 def read(root: Group) -> Contents:
     """Return an observable, a matrix, or a likelihood's observable with its matrices."""
-    kind, described = _kind(root), f"an lsstypes {_texts(root['name'])[0]}"
-    if kind.endswith("matrix"):
-        return Contents(kind=described, matrices={kind.removesuffix("matrix"): _matrix(root)})
-    if kind != "gaussianlikelihood":
-        return Contents(kind=described, vector=_vector(root, {}))
-    matrices = {part: _matrix(root[part]) for part in root.keys() & {"window", "covariance"}}
-    return Contents(
-        kind=described, vector=_vector(root["observable"], root[ATTRIBUTES]), matrices=matrices
-    )
+    if (kind := _kind(root)).endswith("matrix"):
+        parts = {kind.removesuffix("matrix"): _part(root, {})}
+    else:
+        matrices = root.keys() & {"window", "covariance"} if "observable" in root else ()
+        parts = {part: _part(root[part], {}) for part in matrices}
+        parts["data"] = _part(root, root[ATTRIBUTES])
+    return Contents(kind=f"an lsstypes {_texts(root['name'])[0]}", parts=parts)
 
 
 def _replace(group: Any, name: str, values: Any, dtype: Any = None) -> None:
@@ -140,17 +126,12 @@ def _replace(group: Any, name: str, values: Any, dtype: Any = None) -> None:
     group.create_dataset(name, data=values, dtype=dtype).attrs.update(attributes)
 
 
-def _sizes(tree: Group) -> list[tuple[tuple[str, ...], int]]:
-    """Return each leaf's labels and size, in the order of the data vector."""
-    return [(leaf.path, leaf.value.size) for leaf in _leaves(tree, {})]
-
-
 def _cut(tree: Any, loaded: Group, keep: Flags) -> None:
     """Keep some entries of a tree that is `loaded`. A branch that loses all is removed."""
     if keep.all():
         return
     if labels := _texts(loaded.get("labels_values", [])):
-        sizes = [sum(size for _, size in _sizes(loaded[label])) for label in labels]
+        sizes = [len(_bins(loaded[label], {})) for label in labels]
         parts = np.split(keep, np.cumsum(sizes)[:-1])
         for label, part in zip(labels, parts, strict=True):
             if part.any():
@@ -181,12 +162,13 @@ def write(path: Path, source: Path, kept: IntArray, covariance: Array, mark: str
     h5py, root = optional("h5py"), load(source.read_bytes())
     likelihood, observable = "observable" in root, root.get("observable", root)
     others = [root[name]["observable"] for name in root.keys() & {"window", "covariance"}]
-    if any(_sizes(other) != _sizes(observable) for other in others):
+    entries = _bins(observable, {}).segment
+    if not all(np.array_equal(_bins(other, {}).segment, entries) for other in others):
         raise ValueError(
             "its window or covariance has other entries than its observable. Match them in "
             "lsstypes, or write the matrix alone with `--matrix`."
         )
-    keep = np.isin(np.arange(sum(size for _, size in _sizes(observable))), kept)
+    keep = np.isin(np.arange(entries.size), kept)
     with h5py.File(source, "r") as old, h5py.File(path, "w", track_order=True) as new:
         copy = new if likelihood else new.create_group("observable", track_order=True)
         copy.attrs.update(old.attrs)

@@ -19,7 +19,7 @@ from cobaya_shrinkage.formats import (
     treecorr,
     twopoint,
 )
-from cobaya_shrinkage.formats.contents import Contents, Matrix, Named, Vectors
+from cobaya_shrinkage.formats.contents import Contents, Named, Vectors
 from cobaya_shrinkage.formats.disk import GZIP, File, gunzip, is_archive, is_text, reading
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import cache
@@ -94,7 +94,7 @@ def remember(key: str, result: Any) -> Any:
 
 def recall(key: str) -> Any:
     """Return what `remember` was given under that key, or None."""
-    makers = {kind.__name__: kind for kind in (Contents, Matrix, Vectors)}
+    makers = {kind.__name__: kind for kind in (Contents, Vectors)}
 
     def decode(item: dict[str, Any]) -> Any:
         if ".class" in item:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from cobaya_shrinkage.formats import fits
-from cobaya_shrinkage.formats.contents import CORRECTED_MARK, Contents, Matrix, Vectors
+from cobaya_shrinkage.formats.contents import CORRECTED_MARK, Contents, Vectors
 from cobaya_shrinkage.formats.hdf5 import Group, optional
 from cobaya_shrinkage.formats.names import CORRELATIONS
 from cobaya_shrinkage.statistics import Bins
@@ -119,15 +119,14 @@ def read(name: str, raw: bytes) -> Contents:
     content = _load(name, raw)
     if not content.data:
         raise ValueError("it holds no SACC data points.")
-    bins, matrices = _bins(content.data), {}
     has_windows = any(point.tags.get("window") is not None for point in content.data)
+    mean, bins = np.array([content.mean], dtype=float), _bins(content.data)
+    parts = {"data": Vectors(mean, bins, {"bandpowers": has_windows})}
     if content.covariance is not None:
         values = np.array(content.covariance.dense, dtype=float)
-        matrices["covariance"] = Matrix(values, bins, corrected=CORRECTED_MARK in content.metadata)
-    mean = np.array([content.mean], dtype=float)
-    return Contents(
-        kind=KIND, vector=Vectors(mean, bins, {"bandpowers": has_windows}), matrices=matrices
-    )
+        marked = CORRECTED_MARK in content.metadata
+        parts["covariance"] = Vectors(values, bins, {"corrected": marked})
+    return Contents(kind=KIND, parts=parts)
 
 
 def write(

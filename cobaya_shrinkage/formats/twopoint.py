@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cobaya_shrinkage.formats import fits
-from cobaya_shrinkage.formats.contents import CORRECTED_MARK, Contents, Matrix, Vectors, numbers
+from cobaya_shrinkage.formats.contents import CORRECTED_MARK, Contents, Vectors, numbers
 from cobaya_shrinkage.formats.hdf5 import optional
 from cobaya_shrinkage.formats.names import arcminutes
 from cobaya_shrinkage.statistics import AngularBins, AngularCorrelationBins, Bins
@@ -123,7 +123,7 @@ def _covariances(file: Any) -> list[Any]:
 
 def read(name: str, raw: bytes) -> Contents:
     """Return a file's data vector with its bins, and its covariance if it has one."""
-    tables, matrices = _tables(file := fits.load(raw)), {}
+    tables, parts = _tables(file := fits.load(raw)), {}
     kinds = [_kind(table) for table in tables]
     counts = Counter(kind for kind, _ in kinds if kind)
     bins = Bins.join(
@@ -138,9 +138,9 @@ def read(name: str, raw: bytes) -> Contents:
         kept = (places := _places(found[0], tables)) >= 0
         values = numbers(found[0].name, found[0].data)[np.ix_(kept, kept)]
         marked = _MARK in found[0].header
-        matrices["covariance"] = Matrix(values, bins.take(places[kept]), corrected=marked)
+        parts["covariance"] = Vectors(values, bins.take(places[kept]), {"corrected": marked})
     values = np.concatenate([numbers("VALUE", table.data["VALUE"]) for table in tables])
-    return Contents(kind=KIND, vector=Vectors(values[None], bins), matrices=matrices)
+    return Contents(kind=KIND, parts=parts | {"data": Vectors(values[None], bins)})
 
 
 def write(path: Path, source: Path, kept: IntArray, covariance: Array, mark: str) -> None:

@@ -2,23 +2,14 @@
 
 import re
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from cobaya_shrinkage.formats import columns, coordinates, treecorr
+from cobaya_shrinkage.formats import names as words
 from cobaya_shrinkage.formats.contents import Contents, Named, Said, Vectors, labels, numbers
-from cobaya_shrinkage.formats.header import is_unit, stated_units
-from cobaya_shrinkage.formats.names import (
-    BAO,
-    BAO_ENTRIES,
-    CORRELATIONS,
-    FACTS,
-    meaning,
-    multipole_of,
-    plain,
-)
-from cobaya_shrinkage.formats.orientation import oriented
+from cobaya_shrinkage.formats.names import BAO, BAO_ENTRIES, FACTS, meaning, multipole_of, plain
+from cobaya_shrinkage.formats.text import is_unit, stated_units
 from cobaya_shrinkage.statistics import STATISTICS, Bins
 from cobaya_shrinkage.support.arrays import Array
 
@@ -26,15 +17,13 @@ from cobaya_shrinkage.support.arrays import Array
 def measurement_in(contents: Contents, said: Said) -> Vectors:
     """Return the one measurement that a file holds."""
     if contents.kind:
-        if contents.vector is None:
-            raise ValueError(f"it is {contents.kind}, not a measurement.")
-        return contents.vector
+        return contents.part("data")
     header = [*contents.named] * contents.table
     contents, is_angular = (contents, False) if said.columns else treecorr.estimator(contents)
     if (contents := columns.named(contents, said)).bare is None:
         found = replace(interpret(contents, "data", said), header=header)
         if is_angular and found.bins:
-            return replace(found, bins=found.bins.having(statistic=CORRELATIONS))
+            return replace(found, bins=found.bins.having(statistic=words.CORRELATIONS))
         return found
     values = contents.bare.squeeze()
     values = values if values.ndim == 2 else values.ravel()
@@ -42,70 +31,56 @@ def measurement_in(contents: Contents, said: Said) -> Vectors:
         raise ValueError("its array is empty.")
     if values.dtype.kind == "U" and values.ndim == 2:
         raise columns.unnamed(values, said)
-    return Vectors(numbers("Its array", values)[None], notes=contents.notes, table=contents.table)
+    return Vectors(numbers("Its array", values)[None], one_mock_per="row", table=contents.table)
 
 
 def interpret(contents: Contents, role: str, said: Said) -> Vectors:
     """Return the ``data`` or the ``mocks`` among named arrays."""
-    names, position = coordinates.by_meaning(contents, said.statistic)
-    held = columns.holding_values(contents, names, role, said)
+    names = coordinates.by_meaning(contents, said.statistic)
+    held, position = columns.holding_values(contents, names, role, said), names.get("position", "")
     known = {sense: contents.named[name] for sense, name in names.items() if name not in held}
-    found = coordinates.among(known, position, said.statistic)
+    found = coordinates.among(known, said.statistic)
     values = _stacked(contents, held, found)
-    ids = labels(known["ids"]) if role == "mocks" and "ids" in known else None
-    values = values[None] if role == "data" or values.ndim == 1 else values
-    # With no positions to go by, it is the data's bins that refuse a wrong order.
-    by_row = role == "data" or role in names or ids is not None or (bool(held[1:]) and not position)
-    bins, notes = None, []
-    if any(coordinates.lengths(found)):
-        count = 1 if role == "data" else None if ids is None else ids.size
-        way = (said.one_mock_per if role == "mocks" else None), by_row, count
-        turned = oriented(values, partial(coordinates.fit_exactly, found), *way)
-        turned = turned or oriented(values, partial(coordinates.fit_in_blocks, found), *way)
-        if turned is None:
-            raise ValueError(
-                f"its values have the shape {values.shape[count == 1 :]}, which does not fit its "
-                "{} positions and {} labels.".format(*coordinates.lengths(found))
-            )
-        values, bins = turned.rows, coordinates.bins_of(found, turned.rows.shape[1])
-        notes += [turned.how] if role == "mocks" else []
-    elif role == "data":
-        values = np.atleast_1d(values.squeeze())[None]
+    if role == "data":
+        read = Vectors(values[None], one_mock_per="row", by_row=True)
+    else:
+        ids = labels(known["ids"]) if "ids" in known else None
+        # With no positions to go by, it is the data's bins that refuse a wrong order.
+        by_row = role in names or ids is not None or (bool(held[1:]) and not position)
+        way = said.one_mock_per
+        read = Vectors(np.atleast_2d(values), ids=ids, one_mock_per=way, by_row=by_row)
+    values, bins = coordinates.laid_out(read, found)
+    values = np.atleast_1d(values.squeeze())[None] if role == "data" else values
     if "segment" not in found and values.ndim == 2:
         bins = _with_lone_name(bins, held[0].lower(), values.shape[1] * (role == "data"))
 
-    stated = "" if bins is None else _stated(bins, names.get(position, ""), "ell" in known)
-    if wrong := _wrong_unit(contents, said.statistic or stated, names.get(position, ""), held):
+    notes = [*contents.notes]
+    stated = "" if bins is None else _stated(bins, position, "ell" in known)
+    if wrong := _wrong_unit(contents, said.statistic or stated, position, held):
         if said.statistic:
             raise ValueError(f"{wrong}. Convert it, and correct the header.")
         stated, notes = "generic", [*notes, f"{wrong}, so the statistic is generic"]
     own = [contents.origins.get(name, name) for name in held]
-    shown = (
-        n if o == n or o.isdecimal() else f"{o} as {n}" for n, o in zip(held, own, strict=True)
-    )
-    reading = f"values from {', '.join(shown)}"
-    reading += f", positions from {names[position]}" if position else ""
+    shown = (n if o == n else f"{o} as {n}" for n, o in zip(held, own, strict=True))
+    reading = f"values from {', '.join(shown)}" + f", positions from {position}" * bool(position)
     if bins is not None and "x" in found:
         bins, lost = coordinates.placed(bins)
         if lost.any():
             values = np.where(lost, np.nan, values)
             reading += f"; the position of its bin {lost.argmax() + 1} is no number"
     used = {*held, *(name for sense, name in names.items() if sense not in ("data", "value"))}
-    unused = {n: a for n, a in contents.named.items() if n.strip("'") and n not in used}
+    if unused := {n: a for n, a in contents.named.items() if n.strip("'") and n not in used}:
+        reading += f"; not used: {', '.join(unused)}"
     if role == "mocks":
         _refuse_weights(unused, values.shape, said)
-    passed = [f"not used: {', '.join(unused)}"] if unused else []
-    facts = (n for n in FACTS if n in known and n != position and known[n].dtype.kind in "iuf")
-    return Vectors(
-        values,
-        None if bins is None else bins.having(statistic=stated),
-        {name: float(known[name].flat[0]) for name in facts if known[name].size},
-        ids,
-        one_mock_per=said.one_mock_per,
-        by_row=by_row,
-        sources=own if contents.table else (),
-        reading="; ".join([reading, *passed]) if contents.table else "",
-        notes=[*contents.notes, *notes, *(() if contents.table else passed)],
+    facts = (n for n in FACTS if n in known and known[n].dtype.kind in "iuf" and known[n].size)
+    return replace(
+        read,
+        values=values,
+        bins=bins and bins.having(statistic=stated),
+        facts={name: float(known[name].flat[0]) for name in facts},
+        columns=own if contents.table else (),
+        notes=[*notes, reading],
         table=contents.table,
         renamed=bool(contents.origins),
     )
@@ -141,15 +116,13 @@ def _with_lone_name(bins: Bins | None, name: str, size: int) -> Bins | None:
 
 def _refuse_weights(unused: Named, shape: tuple[int, ...], said: Said) -> None:
     """Refuse arrays that may hold the weights of mocks of this shape."""
-
-    def may_weigh(name: str, array: Array) -> bool:
-        each = array.shape == shape[:1] != shape[1:]
-        each |= "weight" in name.lower() and shape[0] in array.shape
-        return (
-            each and array.dtype.kind in "iuf" and not meaning(name, True) and bool(np.ptp(array))
-        )
-
-    if names := [name for name, array in unused.items() if may_weigh(name, array)]:
+    names = []
+    for name, array in unused.items():
+        is_each = array.shape == shape[:1] != shape[1:]
+        is_each |= "weight" in name.lower() and shape[0] in array.shape
+        if is_each and array.dtype.kind in "iuf" and not meaning(name, True) and np.ptp(array):
+            names.append(name)
+    if names:
         given = dict(said.columns) if isinstance(said.columns, dict) else {}
         given |= {f"skip{n or ''}": name for n, name in enumerate(names, start=len(given))}
         raise ValueError(

@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cobaya_shrinkage.formats.contents import Vectors
+from cobaya_shrinkage.formats.contents import Vectors, rows_of
 from cobaya_shrinkage.formats.coordinates import ascending, labelled
 from cobaya_shrinkage.formats.disk import reading
 from cobaya_shrinkage.formats.names import BAO, SPECTRUM
-from cobaya_shrinkage.formats.orientation import oriented
 from cobaya_shrinkage.measurement.matching import difference, match
 from cobaya_shrinkage.measurement.opening import SETS
 from cobaya_shrinkage.measurement.rebinning import Projection, coarseness, rebinned
@@ -38,14 +37,14 @@ class _Listing(NamedTuple):
 
 
 def aligned(
-    cuts: Selection, option: str, name: str, held: Vectors, ells: Sequence[int] | None = None
+    cuts: Selection, option: str, held: Vectors, ells: Sequence[int] | None = None
 ) -> tuple[Array, Callable[[Array], Array]]:
-    """Return the vectors in the file `name` as rows, and the map from those to the kept bins.
+    """Return a file's vectors as rows, and the map from those to the kept bins.
 
     `ells` are the multipoles of a bare array in order, where the user gives them.
     """
-    inputs, shape = cuts.inputs, held.values.shape
-    if stated := held.bins or _headed(cuts, held.headings):
+    inputs, name, shape = cuts.inputs, held.source, held.values.shape
+    if stated := held.bins or _headed(cuts, () if held.columns else held.header):
         return held.values, locate(cuts, stated, name, None if option in SETS else inputs.warnings)
     listings = [*_listings(cuts, ells)]
 
@@ -53,12 +52,10 @@ def aligned(
         return [listing for listing in listings if _has_shape(listing.bins, one)]
 
     with reading(name):
-        count = None if held.ids is None else held.ids.size
-        turned = oriented(held.values, fitting, held.one_mock_per, held.by_row, count)
+        turned = held.turned(fitting)
     if turned is None:
-        has = f"the shape {shape}"
-        if option == "window":
-            has = f"the shape {shape[::-1]}" + f", for {count} theory bins," * bool(count)
+        has = f"the shape {shape[::-1] if option == 'window' else shape}"
+        has += "" if held.ids is None else f", for {held.ids.size} vectors,"
         sizes = {len(each.bins): each.description for each in listings[::-1]}
         listed = " or ".join(f"{size} ({how})" for size, how in sorted(sizes.items())[::-1])
         hint = " `bao: false` leaves out their BAO entries." * (BAO in cuts.bins["statistic"])
@@ -67,7 +64,7 @@ def aligned(
             f"have {listed or 'other multipoles as their'} bins. Give it one of these sizes."
             f"{hint}{inputs.reading}"
         )
-    listing, *others = fitting(turned.shape)
+    listing, *others = fitting(turned.shape[1:])
     for other in others:
         if not np.array_equal(other.projection.index, listing.projection.index):
             raise ValueError(
@@ -76,20 +73,20 @@ def aligned(
             )
     if not ells:
         _check_order(cuts, name)
-    if option in SETS and count is None and _names_the_bins(turned.rows, listing.bins):
+    if option in SETS and held.ids is None and _names_the_bins(rows_of(turned), listing.bins):
         raise ValueError(
             f"one row or column of {name} holds the bins' positions or numbers, and is no mock. "
             "Remove it, start that row with #, or name that column as in `k mock1 mock2`."
         )
-    how = turned.how if option in SETS else f"{len(turned.rows.T)} rows"
-    inputs.note(option, f"{name}: {how}, with the bins {listing.description}")
-    return turned.rows, listing.projection
+    read = f"{len(turned)} vectors" if option in SETS else f"{turned.shape[1]} rows"
+    inputs.note(option, f"{name} is read as {read}, with the bins {listing.description}")
+    return rows_of(turned), listing.projection
 
 
 def _listings(cuts: Selection, ells: Sequence[int] | None = None) -> Iterator[_Listing]:
     """Yield the ways in which a file may list the bins, the most usual first."""
     for factor in dict.fromkeys((cuts.factor, 1)):
-        level, means = cuts.level(factor), cuts.means(factor)
+        level, means = cuts.level(factor)
         stage = "before the cuts" if factor == cuts.factor else "before rebinning"
         stages = [(stage, np.ones(len(level), dtype=bool))]
         stages += [] if ells else [(stage, level.states("low"))]
@@ -142,16 +139,16 @@ def _names_the_bins(rows: Array, bins: Bins) -> bool:
     return place.size > 2 and any(_LABEL_CLOSENESS * d.min() < np.median(d) for d in distances)
 
 
-def _headed(cuts: Selection, headings: Sequence[str]) -> Bins | None:
+def _headed(cuts: Selection, header: Sequence[str]) -> Bins | None:
     """Return the bins of a table of plain numbers, if its header names the segments."""
-    if not headings:
+    if not header:
         return None
-    bins = labelled(Bins.blank(len(headings)), np.char.lower(headings))
+    bins = labelled(Bins.blank(len(header)), np.char.lower(header))
     named = bins.segments.keys() & {*cuts.raw.segments, *cuts.raw.groups("label")} - {""}
     if named or 1 < len(bins.segments) == len(cuts.raw.segments):
         return bins
     are_bins = any(len(listing.bins) == len(bins) for listing in _listings(cuts))
-    for one, other in pairwise(re.fullmatch(r"(.*?)(\d+)", name) for name in headings):
+    for one, other in pairwise(re.fullmatch(r"(.*?)(\d+)", name) for name in header):
         if are_bins and one and other and one[1] == other[1] and int(one[2]) > int(other[2]):
             raise ValueError(
                 f"its header has `{one[0]}` before `{other[0]}`, so its columns may not be in "
@@ -198,16 +195,16 @@ def locate(
             return lambda values: onward(joining(values))
         if round(ratio) and cuts.factor % round(ratio) == 0:
             factor = round(ratio)
-    level, means = cuts.level(factor), cuts.means(factor)
+    level, means = cuts.level(factor)
     places = match(level, other)
     if cuts.stated is not None and (places < 0).any():
         places = np.maximum(places, match(cuts.stated, other))
     for lacking in means.index[(places[means.index] < 0) & (means.weights > 0)]:
         hint = "`bao: false`" if level["statistic"][lacking] == BAO else "`rebin`"
         raise ValueError(
-            f"{name} and {data} do not have the same bins. The data have {level.label(lacking)}, "
-            f"which the other lacks: {difference(level, lacking, other)}. Give both the same bins, "
-            f"{f'set {hint}, ' if cuts.file_size else ''}or cut this one.{cuts.inputs.reading}"
+            f"{name} and {data} do not have the same bins: {difference(level, lacking, other)}. "
+            f"Give both the same bins, {f'set {hint}, ' if cuts.file_size else ''}or cut this one."
+            f"{cuts.inputs.reading}"
         )
     # Bins inside the cuts that only the other file has may mean that the data are damaged.
     spare = (other["n_modes"] != 0) & (_inverse(places, len(other)) < 0)

@@ -146,18 +146,14 @@ def _match_points(wanted: Array, held: Array) -> IntArray:
 
 
 def difference(wanted: Bins, place: int, held: Bins) -> str:
-    """Say what `held` has in place of an entry of `wanted` that it lacks."""
+    """Say that `held` lacks an entry of `wanted`, and what it has in its place."""
     same = next((theirs for ours, theirs in _paired(wanted, held) if place in ours), None)
     if same is None:
         ours, theirs = (
-            ", ".join(
-                bins["column"][at[0]] or name or str(bins["label"][at[0]])
-                for name, at in bins.segments.items()
-            )
+            ", ".join(filter(None, _by_column(bins).groups("label"))) or ", ".join(bins.segments)
             for bins in (wanted, held)
         )
-        return f"its segments are {theirs}, against {ours} (`columns` renames them)"
-    distance = np.abs(held.x[same] - wanted.x[place])
-    if np.isnan(distance).any() or wanted.states("triangles")[place]:
-        return f"it has {same.size} bins there"
-    return f"the nearest of its {same.size} bins there is {held.label(same[distance.argmin()])}"
+        has = f"its segments are {theirs}, against {ours} (`columns` renames them)"
+    else:
+        has = f"its {same.size} bins there run from {held.label(same[0])} to {held.label(same[-1])}"
+    return f"it lacks {wanted.label(place)}; {has}"

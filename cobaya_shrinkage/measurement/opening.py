@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cobaya_shrinkage.formats import header, registry, text
-from cobaya_shrinkage.formats.contents import Contents, Matrix, Said, Vectors, numbers
+from cobaya_shrinkage.formats import registry
+from cobaya_shrinkage.formats.contents import Contents, Said, Vectors, numbers, rises
 from cobaya_shrinkage.formats.disk import find, find_one, reading
 from cobaya_shrinkage.formats.matrices import list_in, matrix_in
-from cobaya_shrinkage.formats.names import SPECTRUM, meaning
+from cobaya_shrinkage.formats.names import SPECTRUM
 from cobaya_shrinkage.formats.vectors import measurement_in
 from cobaya_shrinkage.measurement.options import OPTIONS, AnyFiles, Files, Sources, is_spectrum
 from cobaya_shrinkage.measurement.sets import content_hash, mocks_of, read_set
-from cobaya_shrinkage.statistics import STATISTICS
+from cobaya_shrinkage.statistics import STATISTICS, Bins
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
 
@@ -27,10 +27,11 @@ SETS = {"mocks": "mock_ids", "approximate_mocks": "approximate_ids", "models": "
 
 
 @contextmanager
-def about(option: str) -> Iterator[None]:
-    """Put an option's name in front of any error."""
+def about(option: str, file: object = None) -> Iterator[None]:
+    """Put an option's name in front of any error, and a file's if it is given."""
     try:
-        yield
+        with reading(file) if file else nullcontext():
+            yield
     except ValueError as error:
         raise ValueError(f"`{option}`: {error}") from error.__cause__
 
@@ -45,7 +46,7 @@ def of_part(mapping: Mapping[str, Any], part: str) -> Any:
     return next((value for name, value in mapping.items() if name.lower() == part.lower()), None)
 
 
-def source_name(source: Sources) -> str:
+def _name(source: Sources) -> str:
     """Name some files, or an array, for a message."""
     if isinstance(source, tuple):
         return source[0] + (f" and {len(source) - 1} more" if source[1:] else "")
@@ -71,7 +72,7 @@ class Inputs:
     sets : dict
         The same, under each of `SETS`.
     matrices : dict
-        Under ``covariance``, ``window`` and ``target``: the file's name and its matrix.
+        Under ``covariance``, ``window`` and ``target``, where there is one.
     hashes : dict
         For each option that has been read, a hash of its files' content.
     notes, warnings : list of str
@@ -86,10 +87,10 @@ class Inputs:
         if self.folder is not None and not self.folder.is_dir():
             raise ValueError(f"`path` must be a folder, and {self.folder.absolute()} is none.")
         self.main = "mocks" if files.data is None else "data"
-        self.name = ", ".join(map(source_name, parts_of(getattr(files, self.main)).values()))
+        self.name = ", ".join(map(_name, parts_of(getattr(files, self.main)).values()))
         self.data: dict[str, Vectors] = {}
         self.sets: dict[str, dict[str, Vectors]] = {}
-        self.matrices: dict[str, tuple[str, Matrix]] = {}
+        self.matrices: dict[str, Vectors] = {}
         self.hashes: dict[str, str] = {}
         self.notes: list[str] = []
         self.warnings: list[str] = []
@@ -121,14 +122,8 @@ class Inputs:
     @property
     def reading(self) -> str:
         """How the columns of the data's tables were read, to end a refusal."""
-        readings = "; ".join(part.reading for part in self.data.values() if part.reading)
+        readings = "; ".join(n for part in self.data.values() if part.table for n in part.notes)
         return readings and f" The data were read as: {readings}. If that is wrong, set `columns`."
-
-    @contextmanager
-    def naming(self, part: str) -> Iterator[None]:
-        """Name the data's file, or that of one part, in any error."""
-        with about(self.main), reading(source_name(parts_of(self.files.data).get(part, self.name))):
-            yield
 
     def note(self, option: str, *remarks: str) -> None:
         """Log how an option's file was read."""
@@ -143,7 +138,7 @@ class Inputs:
         if not isinstance(source, str):
             content = np.where(np.isnan(source), np.nan, source).tobytes()  # YAML signs a NaN.
             digest = cache.digest(source.shape, hashlib.sha256(content).hexdigest())
-            return source_name(source), digest, Contents(bare=source)
+            return _name(source), digest, Contents(bare=source)
         if source not in self._opened:
             file = find_one(source, self.folder)
             self._opened[source] = file.path, file.digest, registry.read(file)
@@ -160,53 +155,66 @@ class Inputs:
 
     def read(self, exported: bool) -> None:
         """Read the data, the sets of mocks and the matrices. `exported` is as in `load`."""
-        for part, source in parts_of(self.files.data).items():
-            with self.open("data", source) as contents:
-                data = measurement_in(contents, replace(self.said(part), header=()))
-                self.data[part] = data if isinstance(source, str) else replace(data, by_row=True)
-                self._refuse_repeats(data, part)
-            self.note("data", *data.notes, data.reading and f"{source} has {data.reading}")
-        for option in SETS:
-            for part, source in parts_of(getattr(self.files, option, None)).items():
-                mocks = self._mocks(option, part, source)
-                self.sets.setdefault(option, {})[part] = mocks
-                self.note(option, *mocks.notes, mocks.reading and f"each has {mocks.reading}")
+        self.data = self._parts("data")
+        own = {"covariance": self.files.mocks is None and not exported, "window": self.for_model}
+        for option in (*own, "target"):
+            source = getattr(self.files, option)
+            if option in self.carried() and source is None:
+                source = own[option] and self.files.data
+            elif option in self.carried() and _name(source) != self.name:
+                self.note(option, f"that in {self.name} is set aside, with any systematics in it")
+            if source is not None and source is not False:
+                self.matrices[option] = self.vectors(option, source)
+        if self.files.covariance_n_mocks is not None and "covariance" not in self.matrices:
+            raise ValueError(
+                "`covariance_n_mocks` describes a matrix, and there is no `covariance` file. "
+                "Remove it; to take fewer `mocks`, use `n_mocks`."
+            )
+        self.sets = {option: parts for option in SETS if (parts := self._parts(option))}
         read = [part for parts in (self.data, *self.sets.values()) for part in parts.values()]
         if self.files.columns and not any(part.renamed for part in read):
             raise ValueError(
                 f"`columns` fits none of the files ({self.name}): it must name each column of a "
                 "table, or columns that a file has. Correct or remove it."
             )
-        with_covariance = self.files.mocks is None and not exported
-        self._read_matrices(
-            {"covariance": with_covariance, "window": self.for_model, "target": False}
-        )
 
-    def _mocks(self, option: str, part: str, source: Sources) -> Vectors:
-        if isinstance(source, np.ndarray):
+    def _parts(self, option: str) -> dict[str, Vectors]:
+        sources = parts_of(getattr(self.files, option, None))
+        return {part: self.vectors(option, source, part) for part, source in sources.items()}
+
+    def vectors(self, option: str, source: Any, part: str = "") -> Vectors:
+        """Read what one of an option's files or arrays holds, or one set of files of mocks."""
+        said, is_array = self.said(part), isinstance(source, np.ndarray)
+        if option in SETS and not is_array:
+            with about(option):
+                patterns = (source,) if isinstance(source, str) else source
+                files = [file for name in patterns for file in find(name, self.folder)]
+                self._record(option, content_hash(files))
+                # Models are named by their parameters, and not alike.
+                found = read_set(files, said, len(files) == len(patterns) or option == "models")
+        else:
+            held = OPTIONS[option].metadata["held_as"] if option in OPTIONS else ()
+            read = mocks_of if option in SETS else measurement_in
             with self.open(option, source) as contents:
-                return replace(mocks_of(contents, self.said(part)), by_row=True)
-        with about(option):
-            patterns = (source,) if isinstance(source, str) else source
-            found = [file for name in patterns for file in find(name, self.folder)]
-            self._record(option, content_hash(found))
-            # Models are named by their parameters, and not alike.
-            listed = len(found) == len(patterns) or option == "models"
-            mocks = read_set(found, self.said(part), listed)
-            with reading(source_name(source)):
-                self._refuse_repeats(mocks, part)
-                if crossing := mocks.crossing(of_part(self.data, part) or mocks):
-                    raise ValueError(f"beside the data {self.name}, {crossing}.")
-        return mocks
+                found = matrix_in(contents, held, said.statistic) if held else read(contents, said)
+        if found.table and found.bins and not found.bins.states("triangles").any():
+            with about(option, _name(source)):
+                self._check_rows(found.bins, option, said)
+        self.note(option, *(f"{_name(source)}: {note}" for note in found.notes))
+        return replace(found, source=_name(source), by_row=found.by_row or is_array)
 
-    def _refuse_repeats(self, vectors: Vectors, part: str) -> None:
-        """Refuse a table that has a position twice in one segment: its rows may be in any order."""
-        bins, kind = vectors.bins, STATISTICS[self.said(part).statistic or "generic"]
-        is_told = kind.symbol or getattr(self.files, "segment", None)
-        if bins is None or not vectors.table or is_told or bins.states("triangles").any():
-            return
+    def _check_rows(self, bins: Bins, option: str, said: Said) -> None:
+        """Refuse a table with a position twice in one segment, and warn of data out of order."""
         filled = bins.take(bins.states("x") & (bins["n_modes"] != 0))
-        if any(np.unique(filled.x[at]).size < at.size for at in filled.segments.values()):
+        runs, kind = [filled.x[at] for at in filled.segments.values()], said.statistic or "generic"
+        if all(np.unique(x).size == x.size for x in runs):
+            sets_order = option == "data" and not self.is_spectrum and self.positions is None
+            if sets_order and any(x.size > 1 and not (rises(x) or rises(-x)) for x in runs):
+                self.warnings.append(
+                    f"The rows of {self.name} are not in order of position. The model, and any "
+                    "array that does not state its bins, must follow the file's order."
+                )
+        elif not (STATISTICS[kind].symbol or getattr(self.files, "segment", None)):
             turn = np.tril(bins.x[:, None] == bins.x).sum(axis=1)
             in_blocks = (np.diff(turn) >= 0).all() and np.ptp(np.bincount(turn)[1:]) == 0
             segment = (np.unique(turn) if in_blocks else turn).tolist()
@@ -216,54 +224,20 @@ class Inputs:
                 f"order, set `segment: {segment}`."
             )
 
-    def carried(self) -> Mapping[str, Matrix | None]:
-        """Return the matrices inside the data's file. None stands for one not yet read."""
+    def carried(self) -> Mapping[str, Vectors | None]:
+        """Return the parts of the data's file. None stands for a matrix not yet read."""
         if not isinstance(self.files.data, str):
             return {}
         contents = self._peek(self.files.data)[2]
-        holds = not contents.table and "covariance" in map(meaning, contents.named)
-        return {"covariance": None} if holds else contents.matrices
-
-    def _read_matrices(self, wanted: Mapping[str, bool]) -> None:
-        """Read the matrices. The data's own stand in for those that are `wanted` and not given."""
-        for key in wanted:
-            source, is_carried = getattr(self.files, key), key in self.carried()
-            if is_carried and source is None and wanted[key]:
-                source = self.files.data
-            elif is_carried and source is not None and source_name(source) != self.name:
-                self.note(key, f"that in {self.name} is set aside, with any systematics it holds")
-            if source is not None and source is not False:
-                self.matrices[key] = source_name(source), self.matrix(key, source)
-        if self.files.covariance_n_mocks is not None and "covariance" not in self.matrices:
-            raise ValueError("`covariance_n_mocks` is set, but there is no `covariance` file.")
-
-    def matrix(self, option: str, source: str | Array) -> Matrix:
-        """Read a covariance or a window."""
-        with self.open(option, source) as contents:
-            return matrix_in(contents, OPTIONS[option].metadata["held_as"], self.said().statistic)
+        return {"covariance": None} if "covariance" in contents.senses.values() else contents.parts
 
     def array(self, option: str) -> NDArray[Any] | None:
         """Return an option that is a list, or a file with that list, or None if it is not set."""
         value = getattr(self.files, option)
         if not isinstance(value, str):
             return None if value is None else np.array(value)
-        if option == "segment" and (words := self._words(value)):
-            return np.array(words)
         with self.open(option, value) as contents:
             array = list_in(contents, option, OPTIONS[option].metadata["held_as"])
             if option != "segment" and not np.isfinite(numbers("It", array)).all():
                 raise ValueError("it holds a value that is not finite.")
             return array
-
-    def _words(self, name: str) -> list[str]:
-        """Return the labels in a text file that holds nothing else."""
-        with about("segment"):
-            file = find_one(name, self.folder)
-        if file.path.suffix.lower() not in (".txt", ".dat", ".csv"):
-            return []
-        rows = filter(None, map(header.cells_of, text.lines_of(file.read())))
-        words = [word for row in rows for word in row if meaning(word) != "segment"]
-        if not words or not all(word[0].isalpha() for word in words):
-            return []
-        self._record("segment", file.digest)
-        return words

@@ -184,11 +184,6 @@ class Files:
                 "give it as `target`; to add it, as `covariance_add`. Only `cobaya-shrinkage "
                 "check` takes both, to test the matrix."
             )
-        if self.mocks is not None and self.covariance_n_mocks is not None:
-            raise ValueError(
-                "`covariance_n_mocks` describes a `covariance` file, but `mocks` are given. "
-                "Remove it, or use `n_mocks` to take fewer mocks."
-            )
         for name, among in _AMONG.items():
             if getattr(self, name) and getattr(self, among) is None:
                 raise ValueError(
@@ -207,13 +202,13 @@ class MultipoleFiles(Files):
     kmin: Limits | None = option(_cut)
     kmax: Limits | None = option(_cut)
     rebin: int | None = option(partial(integer, least=1))
-    k: Numbers | None = option(_numbers, "mean", "x")
+    k: Numbers | None = option(_numbers, "position", "x")
     shot_noise: float | None = option(partial(number, positive=True))
     bao: bool | None = option(flag)
     z: float | None = option(_redshift)
     wide_angle: str | Literal[False] | None = option(_window, "window", file=True)
     window_templates: bool | None = option(flag)
-    window_k: Numbers | None = option(_numbers, "window_k", "x")
+    window_k: Numbers | None = option(_numbers, "window_k", "x", "position")
     window_ells: tuple[int, ...] | None = option(_list_of(integer, unique=True))
     window_ells_out: tuple[int, ...] | None = option(_list_of(integer, unique=True))
 
@@ -223,7 +218,7 @@ class VectorFiles(Files):
     """The files and cuts of any summary statistic."""
 
     statistic: str | Mapping[str, str] | None = option(_by_name(partial(choice, valid=STATISTICS)))
-    x: Numbers | None = option(_numbers, "x", "mean", "ell")
+    x: Numbers | None = option(_numbers, "x", "position")
     segment: str | tuple[str | float, ...] | None = option(_labels, "segment", "ell")
     xmin: Limits | None = option(_cut)
     xmax: Limits | None = option(_cut)
@@ -246,11 +241,9 @@ def is_spectrum(files: Files) -> bool:
     """Say whether the vector is a power spectrum. With no model, an option such as `kmax` says."""
     if not isinstance(files, AnyFiles):
         return isinstance(files, MultipoleFiles)
-    spectrum, vector = (
-        [f.name for f in fields(kind)[len(fields(Files)) :] if getattr(files, f.name) is not None]
-        for kind in (MultipoleFiles, VectorFiles)
-    )
-    spectrum = [name for name in spectrum if name != "bao"]
+    given = [name for name in OPTIONS if getattr(files, name) is not None and name != "bao"]
+    spectrum = [name for name in given if name in MultipoleFiles.__annotations__]
+    vector = [name for name in given if name in VectorFiles.__annotations__]
     if spectrum and (clash := [n for n in vector if getattr(files, n) != "power_multipoles"]):
         raise ValueError(
             f"`{spectrum[0]}` is for power-spectrum multipoles, and `{clash[0]}` for any "

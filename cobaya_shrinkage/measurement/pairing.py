@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from cobaya_shrinkage.measurement.alignment import aligned
-from cobaya_shrinkage.measurement.opening import about, parts_of, source_name
+from cobaya_shrinkage.measurement.opening import about
 from cobaya_shrinkage.measurement.selection import Selection, called
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import limits
@@ -87,9 +87,9 @@ class _Choice:
 def gather(option: str, cuts: Selection, data: Array) -> tuple[Array, IntArray]:
     """Return the chosen mocks on the kept bins and their numbers, pairing the parts by number."""
     inputs, choice = cuts.inputs, _Choice(cuts, option)
-    sources = {name: source_name(s) for name, s in parts_of(getattr(inputs.files, option)).items()}
+    sets = inputs.sets[option]
     with about(option):
-        parts = {name: p for name in sources if (p := _part(choice, cuts, name, sources[name]))}
+        parts = {name: part for name in sets if (part := _part(choice, cuts, name))}
         covered = sum((columns for columns, _, _ in parts.values()), np.zeros(len(data), dtype=int))
         for place in np.flatnonzero(covered != 1):
             raise ValueError(
@@ -105,7 +105,7 @@ def gather(option: str, cuts: Selection, data: Array) -> tuple[Array, IntArray]:
             for row in np.flatnonzero(broken.any(axis=1)):
                 column = broken[row].argmax()
                 faults[chosen[row]] = (
-                    f"mock {chosen[row]} of {sources[name]} has {mocks[row, column]} (NaN, "
+                    f"mock {chosen[row]} of {sets[name].source} has {mocks[row, column]} (NaN, "
                     f"infinite or missing) for {cuts.bins.label(column)}. You may cut that bin."
                 )
         choice.refuse(faults)
@@ -120,29 +120,25 @@ def gather(option: str, cuts: Selection, data: Array) -> tuple[Array, IntArray]:
     return mocks, chosen
 
 
-def _part(
-    choice: _Choice, cuts: Selection, name: str, source: str
-) -> tuple[Flags, IntArray, Array] | None:
+def _part(choice: _Choice, cuts: Selection, name: str) -> tuple[Flags, IntArray, Array] | None:
     """Return a part's kept columns, and its mocks' numbers and values; None if all are cut."""
     mocks = cuts.inputs.sets[choice.option][name]
-    if name and not called(cuts.raw, name).any():
-        raise ValueError(
-            f"the data have no segment {name!r}, only: {', '.join(cuts.raw.segments)}."
-        )
-    own, columns = cuts.part(called(cuts.raw, name)) if name else (cuts, cuts.kept >= 0)
+    if name and not (entries := called(cuts.raw, name)).any():
+        raise ValueError(f"the data have no segment {name!r}, but {', '.join(cuts.raw.segments)}.")
+    own, columns = cuts.part(entries) if name else (cuts, cuts.kept >= 0)
     if not columns.any():
         return None
     # The user's name for a lone column holds, unless the data's own names speak against it.
     if name and mocks.bins and not own.raw.states("column").any():
         is_another = mocks.bins["column"][0] in cuts.raw.groups("label")
         mocks = mocks if is_another else replace(mocks, bins=mocks.bins.having(column=None))
-    rows, project = aligned(own, choice.option, source, mocks)
+    rows, project = aligned(own, choice.option, mocks)
     if rows.shape == rows.T.shape and rows.size > 1 and np.allclose(rows, rows.T, atol=0):
-        raise ValueError(f"{source} is a symmetric matrix, not mocks. Give it as `covariance`.")
+        raise ValueError(f"{mocks.source} is a symmetric matrix. Give it as `covariance`.")
     limits.check_mocks(len(rows))
     ids = np.arange(1, len(rows) + 1) if mocks.ids is None else mocks.ids
     if ids.dtype.kind != "i" or ids.size != len(rows) or np.unique(ids).size != ids.size:
-        raise ValueError(f"the `ids` in {source} must be {len(rows)} different whole numbers.")
+        raise ValueError(f"the `ids` in {mocks.source} must be {len(rows)} different integers.")
     choice.files = dict(zip(ids.tolist(), mocks.names, strict=False)) | choice.files
     choice.refuse({ids[row]: fault for row, fault in mocks.faults})
     return columns, ids, project(rows)

@@ -9,7 +9,7 @@ import numpy as np
 from cobaya_shrinkage.formats.names import BAO, DISTANCES, SPECTRUM, multipole_of
 from cobaya_shrinkage.measurement.matching import match
 from cobaya_shrinkage.measurement.measurement import BaoEntry
-from cobaya_shrinkage.measurement.opening import Inputs
+from cobaya_shrinkage.measurement.opening import Inputs, about
 from cobaya_shrinkage.measurement.options import MULTIPOLES, MultipoleFiles
 from cobaya_shrinkage.measurement.rebinning import coarseness
 from cobaya_shrinkage.measurement.selection import Selection, cut
@@ -37,7 +37,7 @@ def select(inputs: Inputs) -> tuple[Selection, dict[str, Any]]:
         raw = raw.take(np.lexsort((raw.x, raw["ell"], raw["statistic"] == BAO)))
     is_bao = raw["statistic"] == BAO
     spectrum = raw.take(~is_bao)
-    with inputs.naming(""):
+    with about(inputs.main, inputs.name):
         _check_shells(spectrum)
     ells = [str(ell) for ell in files.ells or spectrum.segments]
     for ell in sorted(set(ells) - spectrum.segments.keys()):
@@ -49,12 +49,8 @@ def select(inputs: Inputs) -> tuple[Selection, dict[str, Any]]:
     cuts = cut(inputs, raw, wanted, ells, files.rebin or _implied_rebin(inputs, raw))
     cuts = replace(cuts, file_size=len(filed))
     if cuts.factor > 1:
-        inputs.note(
-            "rebin",
-            f"{cuts.factor} bins are joined into one, weighted by "
-            f"{'modes' if raw.states('n_modes').any() else 'k²'}; any that are left over at the "
-            "highest k are dropped",
-        )
+        how = f"weighted by {'modes' if raw.states('n_modes').any() else 'k²'}"
+        inputs.note("rebin", f"{cuts.factor} bins make one, {how}; any left at high k are dropped")
     for ell in sorted(set(ells) - cuts.bins.segments.keys()):
         inputs.warnings.append(f"The cuts leave no bin of P{ell}, though `ells` asks for it.")
 
@@ -91,7 +87,7 @@ def _part(inputs: Inputs, part: str, with_bao: bool | None) -> Bins:
     `part` is its name in `data`, which may be that of one multipole.
     """
     bins = part_of(inputs, part, borrow=inputs.positions is None)
-    with inputs.naming(part):
+    with about(inputs.main, inputs.data[part].source):
         bins = declared(inputs, _located(bins, inputs.positions), part)
         is_spectrum, is_bao = (bins["statistic"] == kind for kind in (SPECTRUM, BAO))
         if len(blocks := bins.take(is_spectrum).groups("block")) > 1:
@@ -153,8 +149,7 @@ def _check_shells(bins: Bins) -> None:
 
 def _implied_rebin(inputs: Inputs, bins: Bins) -> int:
     """Return how many of the data's bins make one of a matrix, where both state their edges."""
-    sides = [matrix.rows for _, matrix in inputs.matrices.values() if matrix.rows is not None]
-    stated = [side for side in sides if side.states("edges").any() and bins.states("edges").any()]
-    ratios = [coarseness(side, bins) for side in stated]
+    sides = [matrix.bins for matrix in inputs.matrices.values() if bins.states("edges").any()]
+    ratios = [coarseness(side, bins) for side in sides if side and side.states("edges").any()]
     # Edges are printed to a few digits. A ratio further from a whole number is another binning.
     return max([1, *(round(ratio) for ratio in ratios if abs(ratio - round(ratio)) < 0.01)])

@@ -57,14 +57,11 @@ class Selection:
         """The bins that are fitted."""
         return self.whole.take(self.kept)
 
-    def level(self, factor: int) -> Bins:
-        """Return the raw bins joined `factor` at a time."""
-        return self.whole if factor == self.factor else rebinned(self.raw, factor)[0]
-
-    def means(self, factor: int) -> Projection:
-        """Return the map to the kept bins from those of a `level`."""
-        joining = rebinned(self.level(factor), self.factor // factor)[1]
-        return Projection(joining.index[self.kept], joining.weights[self.kept])
+    def level(self, factor: int) -> tuple[Bins, Projection]:
+        """Return the raw bins joined `factor` at a time, and the map from those to the kept."""
+        bins = self.whole if factor == self.factor else rebinned(self.raw, factor)[0]
+        joining = rebinned(bins, self.factor // factor)[1]
+        return bins, Projection(joining.index[self.kept], joining.weights[self.kept])
 
     def part(self, entries: Flags) -> tuple[Self, Flags]:
         """Return the selection of some segments of `raw`, and which of the kept bins those are."""
@@ -80,8 +77,8 @@ def cut(inputs: Inputs, raw: Bins, wanted: Flags, order: Sequence[str], factor: 
 
     `order` has the segments to which a list of limits applies in turn.
     """
-    options = ("ells", "kmin", "kmax") if inputs.is_spectrum else ("bao", "xmin", "xmax")
-    chooser, lower, upper = options
+    chooser, scale = ("ells", "k") if inputs.is_spectrum else ("bao", "x")
+    lower, upper = f"{scale}min", f"{scale}max"
     low, high = (
         np.where(wanted, _limits(raw, order, option, getattr(inputs.files, option), end), np.nan)
         for option, end in ((lower, -np.inf), (upper, np.inf))
@@ -164,19 +161,16 @@ def _flags(mask: NDArray[Any], stages: Sequence[Flags]) -> Flags:
     """
     chosen = np.zeros(len(stages[0]), dtype=bool)
     # Places do not repeat, so more than two zeros and ones are flags.
-    if mask.dtype == bool or (mask.size > 2 and np.isin(mask, (0, 1)).all()):
-        for stage in stages:
-            if stage.sum() == mask.size:
-                chosen[stage] = mask
-                return chosen
+    are_flags = mask.dtype == bool or (mask.size > 2 and np.isin(mask, (0, 1)).all())
+    wrong = np.setdiff1d(mask, np.arange(chosen.size))
+    if are_flags and (fitting := [stage for stage in stages if stage.sum() == mask.size]):
+        chosen[fitting[0]] = mask
+    elif not are_flags and not wrong.size:
+        chosen[mask.astype(int)] = True
+    else:
         raise ValueError(
-            f"`mask` has {mask.size} flags, but the data have {chosen.size} bins, of which the "
-            f"cuts keep {stages[-1].sum()}. Give one flag for each, or list the columns to keep."
+            f"`mask` {f'has {mask.size} flags' if are_flags else f'lists column {wrong[0]:g}'}. "
+            f"List columns from 0 to {chosen.size - 1}, or give a flag for each of those, or for "
+            f"each of the {stages[-1].sum()} that the cuts keep."
         )
-    for wrong in np.setdiff1d(mask, np.arange(chosen.size)):
-        raise ValueError(
-            f"`mask` lists column {wrong:g}, but the whole vector has the columns 0 to "
-            f"{chosen.size - 1}."
-        )
-    chosen[mask.astype(int)] = True
     return chosen

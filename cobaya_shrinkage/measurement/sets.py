@@ -4,15 +4,16 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, groupby, islice
 
 import numpy as np
 
-from cobaya_shrinkage.formats import boss_release, registry
+from cobaya_shrinkage.formats import boss_release, disk, registry
 from cobaya_shrinkage.formats.batches import is_batch, mocks_in
 from cobaya_shrinkage.formats.contents import Contents, Said, Vectors
-from cobaya_shrinkage.formats.disk import File, Member, is_archive, members_of, reading
+from cobaya_shrinkage.formats.disk import File, Member, UnreadableError, reading
 from cobaya_shrinkage.formats.vectors import measurement_in
 from cobaya_shrinkage.measurement.matching import difference, match
 from cobaya_shrinkage.support import cache, limits
@@ -23,7 +24,7 @@ from cobaya_shrinkage.support.progress import progress
 _AT_ONCE = 256
 
 # A file's name with its mocks, or with why it cannot be read.
-Piece = tuple[str, Vectors | ValueError]
+Piece = tuple[str, Vectors | str]
 
 
 def content_hash(files: Sequence[File]) -> str:
@@ -36,17 +37,21 @@ def content_hash(files: Sequence[File]) -> str:
 
 def read_set(files: Sequence[File], said: Said, listed: bool) -> Vectors:
     """Read mocks from files and archives. They are `listed` if the user named each file."""
-    packed = any(map(is_archive, files))
+    packed = any(map(disk.is_archive, files))
     if len(files) == 1 and not packed:
         with reading(files[0].path):
             return mocks_of(registry.read(files[0]), said)
     listed = listed and not packed
     if cached := registry.recall(key := cache.digest(content_hash(files), said, listed)):
         return cached
-    members = chain.from_iterable(map(members_of, files))
+    members = chain.from_iterable(map(disk.members_of, files))
     if not (start := list(islice(members, 2))):
         raise ValueError(f"{files[0].path} holds no files.")
-    if len(start) == 1 or _is_batch(*start[0], said):
+    are_batches = len(start) == 1
+    # One that cannot be parsed is later named as a broken mock, which can be left out.
+    with reading(start[0][0]), suppress(UnreadableError):
+        are_batches = are_batches or is_batch(registry.parse(*start[0]), said)
+    if are_batches:
         return registry.remember(key, _from_batches(chain(start, members), said, listed))
     mocks = _stacked(_one_each(chain(start, members), said))
     ids, notes = _numbers(mocks.names, listed)
@@ -64,21 +69,14 @@ def mocks_of(contents: Contents, said: Said) -> Vectors:
     return replace(_stacked(tables), ids=np.array([*found]), names=())
 
 
-def _is_batch(name: str, raw: bytes, said: Said) -> bool:
-    try:
-        contents = registry.parse(name, raw)
-    except ValueError:  # It is then named as a broken mock, which can be left out.
-        return False
-    with reading(name):
-        return is_batch(contents, said)
-
-
 def _from_batches(members: Iterable[Member], said: Said, listed: bool) -> Vectors:
     """Join files that each have many mocks, in the order of the numbers in their names."""
     batches = []
     for name, raw in members:
         with reading(name):
             batch = mocks_of(registry.parse(name, raw), said)
+            if batch.values.ndim < 2 or not batch.values.size:
+                raise ValueError(f"its shape {batch.values.shape} is that of no batch. Remove it.")
         if batch.bins is None and batch.one_mock_per == "column":
             batch = replace(batch, values=np.moveaxis(batch.values, -1, 0), one_mock_per="row")
         batches.append((name, batch))
@@ -108,24 +106,23 @@ def _one_each(members: Iterable[Member], said: Said) -> Iterator[Piece]:
                         contents = registry.parse(name, raw)
                         if not (mock := last and _like(contents, *last)):
                             last = contents, (mock := measurement_in(contents, said))
+                            said = replace(said, header=said.header or mock.header)
                     yield name, mock
                 except ValueError as error:
-                    yield name, error
+                    yield name, str(error)
 
 
 def _like(table: Contents, other: Contents, mock: Vectors) -> Vectors | None:
     """Return a table's mock, if only its values differ from the `other` that gave `mock`."""
-    if not mock.sources or (table.remarks, [*table.named]) != (other.remarks, [*other.named]):
-        return None
-    is_alike = other.named and all(
+    is_alike = (table.remarks, [*table.named]) == (other.remarks, [*other.named]) and all(
         (column.shape, column.dtype) == (other.named[name].shape, float)
-        if name in mock.sources
+        if name in mock.columns
         else np.array_equal(column, other.named[name])
         for name, column in table.named.items()
     )
-    if not is_alike:
-        return None
-    return replace(mock, values=np.concatenate([table.named[n] for n in mock.sources])[None])
+    if is_alike and mock.columns and table.named:
+        return replace(mock, values=np.concatenate([table.named[n] for n in mock.columns])[None])
+    return None
 
 
 def _stacked(pieces: Iterable[Piece]) -> Vectors:
@@ -137,24 +134,22 @@ def _stacked(pieces: Iterable[Piece]) -> Vectors:
     faults: dict[int, str] = {}
     groups: dict[object, tuple[Vectors, dict[int, Array]]] = {}
     for name, piece in pieces:
-        if isinstance(piece, ValueError):
-            faults[len(names)], error = str(piece), piece
+        if isinstance(piece, str):
+            faults[len(names)] = piece
             names.append(name)
             continue
         stated = {} if piece.bins is None else piece.bins.coordinates
         # Mean positions scatter, so they tell only where nothing nominal does.
         position = next((each for each in ("edges", "centre") if each in stated), "x")
-        telling = (
-            stated[n].tobytes() for n in (position, "label", "column", "triangles") if n in stated
-        )
-        key = piece.values.shape[1:], *telling, *piece.sources, *piece.headings
+        telling = [stated[n] for n in (position, "label", "column", "triangles") if n in stated]
+        key = piece.values.shape[1:], *map(np.ndarray.tobytes, telling), *piece.header
         groups.setdefault(key, (piece, {}))[1].update(enumerate(piece.values, len(names)))
         faults |= {len(names) + row: fault for row, fault in piece.faults}
         names += [name] * len(piece.values)
         limits.check_mocks(len(names))
         limits.check_bytes("The array of mocks", len(names) * piece.values[0].nbytes)
     if not groups:
-        raise error
+        raise UnreadableError(faults[0])
     sizes = sorted(first.values[0].size for first, rows in groups.values() for _ in rows)
     median = sizes[len(sizes) // 2]
     usual, own = max(groups.values(), key=lambda g: (g[0].values[0].size == median, len(g[1])))
@@ -171,18 +166,14 @@ def _stacked(pieces: Iterable[Piece]) -> Vectors:
 
 def _order(usual: Vectors, other: Vectors) -> IntArray | str:
     """Return where the usual bins are in another mock, or how it differs."""
-    if crossing := usual.crossing(other):
-        return crossing
     if usual.bins is not None and other.bins is not None:
         places = match(usual.bins, other.bins)
         x, extra = usual.bins.x[places >= 0], np.delete(other.bins.x, places[places >= 0])
         # An empty bin at either end may be left out of one file, and not of another.
         if x.size and ((extra < x.min()) | (extra > x.max())).all():
             return places
-        for first in np.flatnonzero(places < 0).tolist():
-            return (
-                f"it lacks {usual.bins.label(first)}; {difference(usual.bins, first, other.bins)}"
-            )
+        if -1 in places:
+            return difference(usual.bins, int(places.argmin()), other.bins)
     sizes = other.values[0].size, usual.values[0].size
     return "its header differs" if len({*sizes}) == 1 else "it has {} values, not {}".format(*sizes)
 

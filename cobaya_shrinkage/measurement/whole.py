@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cobaya_shrinkage.formats import columns, names
-from cobaya_shrinkage.formats.contents import Said, Vectors, labels, rises
+from cobaya_shrinkage.formats.contents import Said, Vectors, labels, rises, rows_of
 from cobaya_shrinkage.formats.coordinates import ascending, labelled
 from cobaya_shrinkage.formats.names import BAO, multipole_of
-from cobaya_shrinkage.formats.orientation import oriented
-from cobaya_shrinkage.measurement.opening import Inputs, of_part, parts_of
+from cobaya_shrinkage.measurement.opening import Inputs, about, of_part, parts_of
 from cobaya_shrinkage.measurement.options import VectorFiles
 from cobaya_shrinkage.measurement.selection import Selection, cut
-from cobaya_shrinkage.measurement.window import mixing_of
+from cobaya_shrinkage.measurement.window import kept_rows
 from cobaya_shrinkage.statistics import STATISTICS, Bins, JointBins
 from cobaya_shrinkage.statistics.catalogue import counted, typed
 from cobaya_shrinkage.support.arrays import Array
@@ -50,7 +49,10 @@ def select(inputs: Inputs) -> tuple[Selection, dict[str, Any]]:
         sizes = [f"{label} ({columns.size})" for label, columns in raw.segments.items()]
         listed = ", ".join(sizes[:8]) + ", …" * bool(sizes[8:])
         inputs.note(inputs.main, f"before any cut, the segments and their sizes are {listed}")
-    mixing = mixing_of(cuts) if "window" in inputs.matrices else None
+    with about("window"):
+        mixing = kept_rows(cuts) if (window := inputs.matrices.get("window")) else None
+    if window and window.theory:
+        inputs.note("window", f"the model's segments are {', '.join(window.theory.segments)}")
     return cuts, {"bins": bins, "full_bins": typed(raw)[0], "mixing": mixing}
 
 
@@ -61,9 +63,8 @@ def part_of(inputs: Inputs, name: str, borrow: bool = True) -> Bins:
     """
     data, mocks = inputs.data[name], of_part(inputs.sets.get("mocks", {}), name)
     bins = data.bins or Bins.blank(data.values.size)
-    others = [mocks.bins] if mocks else []
-    others += [] if name else [matrix.rows for _, matrix in inputs.matrices.values()]
-    for other in others if borrow and not bins.is_located else ():
+    others = [mocks, *(() if name else inputs.matrices.values())]
+    for other in (each.bins for each in others if each and borrow and not bins.is_located):
         if other is not None and len(other) == len(bins) and other.is_located:
             # Labels of the data's own stay, so the other file must list its segments alike.
             alike = [*map(len, other.segments.values())] == [*map(len, bins.segments.values())]
@@ -72,7 +73,7 @@ def part_of(inputs: Inputs, name: str, borrow: bool = True) -> Bins:
                 bins = other.having(**own)
                 break
     x = bins.x if inputs.positions is None and bins.states("x").all() else inputs.positions
-    with inputs.naming(name):
+    with about(inputs.main, data.source):
         return bins.having(**data.facts, value=_flat(data, x, inputs.said(name)))
 
 
@@ -89,8 +90,8 @@ def _flat(data: Vectors, x: Array | None, said: Said) -> Array:
     is_placed = not data.by_row or rises(lines[0])
     if x is not None:
         x = np.sort(x[: np.append(np.flatnonzero(x == x[0]), x.size)[1]])
-        if turned := oriented(data.values, lambda shape: shape[1] == x.size, "row"):
-            values = lines = turned.rows.reshape(-1, x.size)
+        if (turned := data.turned(lambda shape: shape[1] == x.size)) is not None:
+            values = lines = turned[0]
             # A mean position may lie a few per cent from the nominal one.
             is_placed = min(np.median(np.abs(np.sort(lines) - x), axis=1)) < np.median(x) / 20
     if is_placed or data.table:
@@ -115,9 +116,8 @@ def declared(inputs: Inputs, bins: Bins, part: str) -> Bins:
     bins, kind = bins.having(statistic=statistic), STATISTICS[statistic]
     is_alone = len(bins.segments) == 1
     if "first" in kind.stated_by:
-        distinct, inverse = np.unique(bins["label"].astype(str), return_inverse=True)
-        fields = [_fields(name or part, is_alone) for name in distinct.tolist()]
-        first, second = np.array(fields)[inverse].T
+        fields = (_fields(str(label) or part, is_alone) for label in bins["label"])
+        first, second = zip(*fields, strict=True)
         return bins.having(first=first, second=second)
     for label in bins.groups("label") if kind.symbol else ():
         if label and multipole_of(label, statistic) < 0:
@@ -141,10 +141,7 @@ def _with_kinds(bins: Bins, part: str) -> Bins:
     if "kind" in bins.coordinates or (bins["statistic"] != names.CORRELATIONS).any():
         return bins
     own = np.where(bins.states("label"), bins["label"].astype(str), bins["column"])
-    distinct, inverse = np.unique(own, return_inverse=True)
-    kind, first, second = np.array([names.correlation_of(n, part) for n in distinct.tolist()])[
-        inverse
-    ].T
+    kind, first, second = zip(*(names.correlation_of(n, part) for n in own.tolist()), strict=True)
     return bins.having(kind=kind, first=first, second=second)
 
 
@@ -173,15 +170,10 @@ def _whole(inputs: Inputs) -> tuple[Bins, Bins | None]:
         stated.append(_prefixed(bins if is_own or x is None else bins.having(x=x[own]), name))
         if x is not None:
             bins = _moved(inputs, bins, x[own], is_own)
-        elif is_own and data.table and _is_shuffled(bins):
-            inputs.warnings.append(
-                f"The rows of {inputs.name} are not in order of position. The model, and any array "
-                "that does not state its bins, must follow the file's order."
-            )
         if segment is not None:
             ell, bins = bins["ell"], labelled(bins, segment[own])
             bins = bins.having(ell=np.where(ell < 0, bins["ell"], ell))
-        with inputs.naming(name):
+        with about(inputs.main, data.source):
             bins = _prefixed(_with_kinds(declared(inputs, bins, name), name), name)
         final.append(bins if segment is None else bins.having(segment=segment[own]))
     raw = Bins.join(final).having(place=np.arange(ends[-1]))
@@ -216,12 +208,6 @@ def _moved(inputs: Inputs, bins: Bins, x: Array, is_own: bool) -> Bins:
     return bins.having(x=x, edges=None, centre=None, statistic=statistic)
 
 
-def _is_shuffled(bins: Bins) -> bool:
-    runs = [bins.x[at] for at in bins.segments.values()]
-    are_distinct = all(np.unique(x).size == x.size for x in runs)
-    return are_distinct and any(x.size > 1 and not (rises(x) or rises(-x)) for x in runs)
-
-
 def one_a_column(option: str, values: NDArray[Any], size: int, spread: Callable) -> NDArray[Any]:
     """Return an option with one value a column. Positions may repeat, and labels name blocks."""
     if size % values.size or (option == "x" and values.size == 1 < size):
@@ -232,34 +218,26 @@ def one_a_column(option: str, values: NDArray[Any], size: int, spread: Callable)
 def stand_in(inputs: Inputs) -> None:
     """Let zeros stand in for data that are not given, on the bins of the mocks."""
     sets = inputs.sets["mocks"]
+    size = inputs.positions.size if inputs.positions is not None and len(sets) == 1 else 0
     for name, mocks in sets.items():
-        stated = mocks.bins
-        if stated is None:
-            with inputs.naming(name):
-                sets[name], stated = _with_no_data(inputs, mocks, len(sets) == 1)
-        inputs.data[name] = replace(mocks, values=np.zeros((1, len(stated))), bins=stated)
+        if (bins := mocks.bins) is None:
+            with about("mocks", mocks.source):
+                sets[name], bins = _with_no_data(mocks, size)
+        inputs.data[name] = replace(mocks, values=np.zeros((1, len(bins))), bins=bins)
 
 
-def _with_no_data(inputs: Inputs, mocks: Vectors, is_alone: bool) -> tuple[Vectors, Bins]:
-    """Return an array that states no bins as rows, and its bins. Only positions can turn it."""
-    size = inputs.positions.size if inputs.positions is not None and is_alone else 0
-    way, count = mocks.one_mock_per, None if mocks.ids is None else mocks.ids.size
-
-    def fits(shape: tuple[int, ...]) -> bool:
-        return not size or math.prod(shape) == size or shape[-1] % size == 0
-
-    by_row = mocks.by_row or not size or mocks.values.ndim == 3
-    if (turned := oriented(mocks.values, fits, way, by_row, count)) is None:
+def _with_no_data(mocks: Vectors, size: int) -> tuple[Vectors, Bins]:
+    """Return a bare array as rows, and its bins. Only the `size` of any positions can turn it."""
+    mocks = replace(mocks, by_row=mocks.by_row or not size or mocks.values.ndim == 3)
+    turned = mocks.turned(lambda one: not size or math.prod(one) == size or one[-1] % size == 0)
+    if turned is None:
+        raise ValueError(f"it has the shape {mocks.values.shape}. Give one column for each bin.")
+    if turned.ndim == 3 and turned.shape[1] > turned.shape[2] and not (mocks.one_mock_per or size):
         raise ValueError(
-            f"it has the shape {mocks.values.shape}. Give one row a mock, with a column for each "
-            "position."
+            f"each mock has the shape {turned.shape[1:]}, and may be a table. Save each as a file, "
+            "and name its `columns`; or, if it is segments by bins, set `one_mock_per: row`."
         )
-    if turned.shape[1:] and turned.shape[0] > turned.shape[1] and not (way or size):
-        raise ValueError(
-            f"each mock has the shape {turned.shape}, and may be a table. Save each as a file, and "
-            "name its `columns`; or, if it is segments by bins, set `one_mock_per: row`."
-        )
-    start, width = turned.rows[:_TOO_MANY_TO_RISE, 0], turned.rows.shape[1]
+    start, width = rows_of(turned[:_TOO_MANY_TO_RISE])[:, 0], turned[0].size
     # Fewer are enough if they rise in equal steps, which no noise does.
     is_even = len(start) > 3 and np.allclose(np.diff(start), start[1] - start[0], rtol=1e-6, atol=0)
     if rises(start) and (is_even or len(start) == _TOO_MANY_TO_RISE):
@@ -268,8 +246,8 @@ def _with_no_data(inputs: Inputs, mocks: Vectors, is_alone: bool) -> tuple[Vecto
             "a header, or give `data`, whose length settles it."
         )
     stated = Bins.blank(width)
-    if mocks.headings and set(mocks.headings) <= set(names.BAO_ENTRIES):
-        stated = labelled(stated, np.array(mocks.headings)).having(statistic=BAO)
-    elif turned.shape[1:]:
-        stated = stated.having(segment=np.arange(width) // turned.shape[1])
-    return replace(mocks, values=turned.rows, one_mock_per="row"), stated
+    if mocks.header and set(mocks.header) <= set(names.BAO_ENTRIES):
+        stated = labelled(stated, np.array(mocks.header)).having(statistic=BAO)
+    elif turned.ndim == 3:
+        stated = stated.having(segment=np.arange(width) // turned.shape[2])
+    return replace(mocks, values=rows_of(turned), one_mock_per="row"), stated

@@ -68,7 +68,7 @@ def test_files_of_lsstypes_own_writer(real_data):
     parts = {"data": "spectrum-poles.h5", "window": "window.h5", "covariance": "covariance.h5"}
     with pytest.raises(ValueError, match="needs `covariance_n_mocks`"):
         multipoles(folder, **parts)
-    with pytest.raises(ValueError, match="covariance_matrix, not a window"):
+    with pytest.raises(ValueError, match="covariance_matrix, which holds no window"):
         multipoles(folder, **parts | {"window": "covariance.h5"})
     kept = np.r_[1:10, 41:50]
     with h5py.File(folder / "likelihood.h5") as root:

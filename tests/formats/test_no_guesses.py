@@ -347,5 +347,5 @@ def test_a_padded_title_is_no_header(tmp_path):
 
 
 def test_too_few_names_do_not_turn_a_table_on_its_side(tmp_path):
-    with pytest.raises(ValueError, match="3 columns, but `columns` names 2"):
+    with pytest.raises(ValueError, match=r"`columns` fits none of the files \(d\.txt"):
         read(tmp_path, "10 3 1 / 20 2 1", columns=["x", "value"])

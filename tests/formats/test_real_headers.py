@@ -179,7 +179,7 @@ def test_a_standard_header_states_correlation_multipoles(tmp_path, header):
 def test_angle_brackets_in_a_header_are_no_html(tmp_path):
     data = save(tmp_path, "d.csv", table(DATA[:2], K, "<k> P0 P2", ",", ""))
     assert vector(tmp_path, data=data).bins.statistic == "power_multipoles"
-    with pytest.raises(ValueError, match="it is HTML"):
+    with pytest.raises(ValueError, match="it is JSON, HTML or XML"):
         vector(tmp_path, data=save(tmp_path, "d.txt", "<html>\n404\n</html>\n"))
 
 
@@ -215,11 +215,11 @@ def test_a_pasted_line_does_not_take_another_column_of_another_header(tmp_path):
     mocks = folder_of(tmp_path, "r xi sigma_xi weight", lambda _, xi: [R, xi, R, R])
     data = save(tmp_path, "d.txt", table([R, DATA_XI, R], R, "r npairs xi sigma_xi"))
     read = partial(vector, tmp_path, data=data, mocks=mocks)
-    with pytest.raises(ValueError, match="takes `xi` from one table and `npairs` from the other"):
+    with pytest.raises(ValueError, match="takes `xi` from this table and `npairs` from another"):
         pasted(read)
     assert_array_equal(read(columns=["r", "xi"]).data, DATA_XI)
     save(tmp_path, "mocks/3.txt", table([R, MOCK_XI[2], R], R, "r weight xi sigma_xi"))
-    with pytest.raises(ValueError, match=r"3\.txt differs .* `xi` from one table and `weight`"):
+    with pytest.raises(ValueError, match=r"3\.txt: .* `weight` from this table and `xi`"):
         pasted(partial(read_mocks, mocks, path=tmp_path))
 
 

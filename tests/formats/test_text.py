@@ -90,7 +90,8 @@ def with_row(place, row):
 
 REFUSED = {
     "": "no numbers",
-    "just words\nand more\n": "no table of numbers",
+    "just words\nand more\n": "holds text, such as 'more'",
+    "about 1'200 words\n": "no table of numbers",
     with_row(0, "0.005,1x,2,3"): "'1x' on line 2 is not a number",
     with_row(0, "0.005,1,2"): "line 2 has 3 columns, but most lines have 4",
     with_row(5, "0.055,1_0,2,3"): "'1_0' on line 7",

@@ -14,7 +14,7 @@ from runs import command, info_of, only
 from cobaya_shrinkage.datasets import boss, download
 from cobaya_shrinkage.datasets.download import install
 
-NAMES = boss.release("NGC_z1")
+NAMES = boss.Release("NGC_z1")
 
 
 @pytest.fixture(scope="module")

@@ -158,3 +158,19 @@ def test_only_a_model_is_told_of_bandpower_windows(tmp_path):
     options = {"data": "d.fits", "mocks": save(tmp_path, "m.npy", MOCKS[:, 0, :4])}
     assert " ".join(vector(tmp_path, **options).notes).count("bandpower") == 1
     assert "bandpower" not in " ".join(read_measurement(path=tmp_path, **options).notes)
+
+
+def test_batches_are_matched_by_value_and_an_empty_one_is_named(tmp_path):
+    first, second = np.split(MOCKS[:, 0], 2)
+    save(tmp_path, "b/1.npz", x=K, mocks=first)
+    save(tmp_path, "b/2.npz", x=K[::-1], mocks=second[:, ::-1])
+    assert_array_equal(read_mocks(tmp_path / "b").values, MOCKS[:, 0])
+    names = [save(tmp_path, f"{n}.npy", rows) for n, rows in enumerate([first, first[:0]])]
+    with pytest.raises(ValueError, match=r"1\.npy: its shape \(0, 12\)"):
+        read_mocks(names, path=tmp_path, one_mock_per="row")
+
+
+def test_with_no_model_bare_mocks_may_have_the_multipoles_in_ells(tmp_path):
+    data, mocks = save(tmp_path, "d.txt", table()), save(tmp_path, "m.npy", MOCKS[:, 0])
+    found = read_mocks(mocks, path=tmp_path, data=data, ells=[0], kmax=0.05)
+    assert_array_equal(found.values, MOCKS[:, 0, :5])

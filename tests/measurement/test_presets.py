@@ -14,7 +14,7 @@ from cobaya_shrinkage.datasets import boss, demo
 from cobaya_shrinkage.measurement import MultipoleFiles, load
 from cobaya_shrinkage.models.eisenstein_hu import linear_power
 
-NAMES = boss.release("NGC_z1")
+NAMES = boss.Release("NGC_z1")
 COVARIANCE_ONLY = {"covariance": NAMES.covariance, "covariance_n_mocks": 2048}
 
 

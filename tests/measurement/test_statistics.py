@@ -132,7 +132,7 @@ def test_triangles_are_cut_on_every_side_and_matched_by_value(tmp_path):
     assert found.bins.triangles.tolist() == [[0.04, 0.04, 0.04], [0.04, 0.04, 0.05]]
     assert_array_equal(found.mocks, MOCKS[:, 0, 10:])
     other = save(tmp_path, "o.npz", mocks=MOCKS[:, 0], triangles=SIDES + 0.002)
-    with pytest.raises(ValueError, match=r"k = \(0.03, 0.03, 0.03\), which the other lacks"):
+    with pytest.raises(ValueError, match=r"it lacks .*k = \(0.03, 0.03, 0.03\)"):
         vector(tmp_path, data=data, mocks=other)
 
 

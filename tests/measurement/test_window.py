@@ -71,7 +71,7 @@ def test_a_theory_grid_that_is_off_by_half_a_bin_is_refused(tmp_path, shift, spl
 @pytest.mark.parametrize(
     ("matrix", "message"),
     [
-        (np.eye(36)[:, :33], r"shape \(36, 33\), for 36 theory bins"),
+        (np.eye(36)[:, :33], r"shape \(36, 33\), for 36 vectors"),
         (np.eye(36)[:33], r"shape \(33, 36\).* have 36 "),
         (np.where(np.eye(36), np.nan, 0), "NaN"),
         (np.zeros((36, 36)), "row for P0 at k = 0.015 is zero"),
@@ -80,6 +80,18 @@ def test_a_theory_grid_that_is_off_by_half_a_bin_is_refused(tmp_path, shift, spl
 def test_a_bad_window_is_named(tmp_path, matrix, message):
     with pytest.raises(ValueError, match=f"`window`: .*{message}"):
         multipoles(tmp_path, window=save(tmp_path, "w.npy", matrix), **BARE_AXES)
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("window_k", K + 0.004), ("window_ells", [0, 2]), ("window_ells_out", ELLS[::-1])],
+)
+def test_an_axis_that_contradicts_the_file_is_not_ignored(tmp_path, option, value):
+    stated = {"k": K, "ells": ELLS, "window_k": K, "window_ells": ELLS}
+    name = save(tmp_path, "w.npz", window=np.eye(36), **stated)
+    assert_allclose(model(multipoles(tmp_path, window=name, **BARE_AXES)), theory(K)[KEPT])
+    with pytest.raises(ValueError, match=f"w.npz states its own axes, and `{option}` differs"):
+        multipoles(tmp_path, window=name, **BARE_AXES | {option: value})
 
 
 def shell_mean(edges, power):
