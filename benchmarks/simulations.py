@@ -49,7 +49,7 @@ def stepped(rng, n, matched):
     return ROWS[0, order[:50]], np.array(rows), NOISE[0, order[300:]]
 
 
-def steps(suites=60, truths=40):
+def steps(suites=40, truths=40):
     """The oracle knows the one direction in the bins that holds the signal, and its true noise."""
     row(
         *("A step", "Seeds", "Fields", "68%", "95%", "Plain", "Measured best: 68%", "95%", "Width"),
@@ -191,7 +191,7 @@ def minkowski():
     saved = np.load(DATA / "minkowski.npz")
     rows, points = saved["simulations"].astype(float), saved["parameters"]
     low, high = points.min(axis=0), points.max(axis=0)
-    grid = low + (high - low) * stats.qmc.Sobol(3, seed=0).random(2**16)
+    grid = low + (high - low) * stats.qmc.Sobol(3, seed=0).random(2**12)
     row(
         "Mocks",
         "Points",
@@ -242,7 +242,7 @@ def coulton_wandelt(differences, rng):
     return errors_of(standard), errors_of(root @ between.real @ root)
 
 
-def forecasts(suites=60, n=20):
+def forecasts(suites=40, n=20):
     """A signal is the squared length of a whitened derivative, over that of its noise."""
     row("Signals", "Seeds", "Range holds", "Infinite", "Error in ln σ", "Standard", "Combined")
     shapes = np.array([MEAN, MEAN * X, SIGMA * np.sin(4 * X)])
