@@ -6,7 +6,7 @@ from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.measurement.options import READ_OPTIONS, AnyFiles
 from cobaya_shrinkage.simulations.model import model_of
-from cobaya_shrinkage.simulations.reading import load_suite
+from cobaya_shrinkage.simulations.suite import load_suite
 
 
 def forecast_files(at: dict[str, float], **options: Any) -> str:

@@ -17,8 +17,7 @@ from cobaya_shrinkage.measurement import Measurement
 from cobaya_shrinkage.measurement.options import VectorFiles
 from cobaya_shrinkage.models.protocol import Linearization, Model
 from cobaya_shrinkage.simulations.model import model_of
-from cobaya_shrinkage.simulations.reading import default_priors, load_suite
-from cobaya_shrinkage.simulations.suite import Suite, are_steps
+from cobaya_shrinkage.simulations.suite import Suite, are_steps, default_priors, load_suite
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
@@ -66,7 +65,7 @@ class DataVector(ShrinkageLikelihood):
             )
         if suite := self.measurement.suite:
             self._names, d = [name + self._suffix for name in suite.names], len(suite.plane.vector)
-            return SuppliedModel(self._simulated_mean, "The model", (d,), np.arange(d))
+            return SuppliedModel(self._mean, "The model", (d,), np.arange(d))
         mixing = self.measurement.mixing
         selection = np.asarray(self.measurement.columns if mixing is None else mixing)
         size = len(self.full_bins) if mixing is None else mixing.shape[1]
@@ -76,51 +75,43 @@ class DataVector(ShrinkageLikelihood):
         result = TheoryResult(self, validation.text("model", self.model), {})
         return SuppliedModel(result, f"The theory's `{self.model}`", shape, selection, reading)
 
-    def _simulated_mean(self, **params: float) -> Array:
+    def _mean(self, **params: float) -> Array:
         return self.simulated.mean([params[name] for name in self._names])
 
     def _fiducial(self) -> Linearization | None:
         return self.measurement.suite.plane if self.simulations else super()._fiducial()
 
-    def _prior(self, cube: Array) -> Array:
-        """Return the points at these quantiles of the priors. Any others span the suite."""
-        suite, columns = self.measurement.suite, zip(self._names, cube.T, strict=True)
-        points = suite.low + (suite.high - suite.low) * cube
-        for k, (name, quantiles) in enumerate(columns):
-            points[:, k] = self._ppfs[name](quantiles) if name in self._ppfs else points[:, k]
-        return points
-
     def _bind_forms(self) -> None:
         if self.simulations:
-            self._take_priors(self.measurement.suite)
-            self._simulate(self.analysis.measurement)
+            self._simulate(self.analysis.measurement, self._priors(self.measurement.suite))
         super()._bind_forms()
 
-    def _take_priors(self, suite: Suite) -> None:
-        self._ppfs: dict[str, Any] = {}
-        if self.provider is not None:
-            run = self.provider.model
-            fixed = run.parameterization.constant_params()
-            self._ppfs = {name: partial(np.full_like, fill_value=x) for name, x in fixed.items()}
-            self._ppfs |= zip(run.prior.params, (pdf.ppf for pdf in run.prior.pdf), strict=True)
-        ends = self._prior(np.repeat([[0.0], [1.0]], len(self._names), 1)).T
+    def _priors(self, suite: Suite) -> list[Any]:
+        """Return each parameter's quantile function. One that has no prior spans the suite."""
+        run, found = self.provider and self.provider.model, list[Any]()
+        given = dict(zip(run.prior.params, run.prior.pdf, strict=True)) if run else {}
+        fixed = run.parameterization.constant_params() if run else {}
         free = "extrapolation" in self._method.allow or are_steps(suite.points)
-        for name, low, high, (a, b) in zip(self._names, suite.low, suite.high, ends, strict=True):
-            if self.provider is not None and name not in self.input_params:
+        for name, low, high in zip(self._names, suite.low, suite.high, strict=True):
+            if run and name not in self.input_params:
                 raise ValueError(f"Steps around a point span no range. Give `{name}` a prior.")
+            flat = partial(np.interp, xp=[0, 1], fp=[fixed.get(name, low), fixed.get(name, high)])
+            found.append(given[name].ppf if name in given else flat)
+            a, b = found[-1]([0, 1])
             if not free and max(low - a, b - high) > 1e-3 * (high - low):
                 raise ValueError(
                     f"The prior of `{name}` spans {a:g} to {b:g}, but the simulations only {low:g} "
                     f"to {high:g}. Narrow it, or set `allow: [extrapolation]`."
                 )
+        return found
 
-    def _simulate(self, found: Measurement) -> None:
+    def _simulate(self, found: Measurement, priors: list[Any]) -> None:
         """Build the model of the simulations, and sample this likelihood's own `posterior`."""
         if found.added is not None or found.mixing is not None:
             raise ValueError("`simulations` take no `window` or `covariance_add`. Remove that.")
         self.simulated = model = mpi.from_root(model_of)(self.analysis)
         model.form = self.analysis.form(self.n_counted)
-        points = self._prior(cube := model.sample(found.data, self._prior))
+        points, cube = model.sample(found.data, priors)
         self.posterior, error = dict(zip(self._names, points.T, strict=True)), model.error(points)
         wide = np.array(self._names)[(cube.std(axis=0) > _ONLY_PRIOR) & (np.ptp(points, 0) > 0)]
         self._say([str(model)], [f"The posterior of `{name}` is only its prior." for name in wide])

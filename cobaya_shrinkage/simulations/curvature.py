@@ -4,7 +4,6 @@ The variance of a term falls with its powers, at rates that the means choose. Ea
 has its own amplitude and its own noise, and both are averaged over.
 """
 
-import math
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -24,7 +23,7 @@ def powers_for(points: Array) -> IntArray:
     """Return the (terms, p) powers of a polynomial, to the degree that the points can show."""
     count, p = points.shape
     most = min(max(len(np.unique(column)) for column in points.T) - 1, count - p, _MOST_DEGREE)
-    degrees = [n for n in range(most + 1) if n < 3 or math.comb(n + p, p) <= _MOST_TERMS]
+    degrees = [n for n in range(most + 1) if n < 3 or special.comb(n + p, p) <= _MOST_TERMS]
     terms = (term for n in degrees for term in combinations_with_replacement(range(p), n))
     return np.array([[term.count(i) for i in range(p)] for term in terms])
 
@@ -103,13 +102,10 @@ class Curvature:
 
         The columns of `moves` are the changes of the values as each point moves by one.
         """
-        terms, values = self._terms @ self.basis, self._values
-        left = values - terms @ self.means
-        weight = np.sum(moves**2, axis=0)[:, None]
-        own = (moves.T @ left) ** 2 / np.maximum(
-            weight - (moves.T @ terms) ** 2 @ self._kept, 1e-9 * weight + 1e-12
-        )
-        others = np.maximum((np.sum(values * left, axis=0) - own) / max(len(values) - 1, 1), 1)
+        terms, values, dof = self._terms @ self.basis, self._values, max(len(self._values) - 1, 1)
+        left, weight = values - terms @ self.means, np.sum(moves**2, axis=0)[:, None]
+        known = np.maximum(weight - (moves.T @ terms) ** 2 @ self._kept, 1e-9 * weight + 1e-12)
+        own = (moves.T @ left) ** 2 / known
+        ratios = own / np.maximum((np.sum(values * left, axis=0) - own) / dof, 1)
         # With few points to spare, the others' scatter is itself uncertain: a Student t.
-        chance = special.stdtr(max(len(values) - 1, 1), -np.sqrt(own / others))
-        return np.max(own / others * (chance < 1e-9), axis=1)
+        return np.max(ratios * (special.stdtr(dof, -np.sqrt(ratios)) < 1e-9), axis=1)

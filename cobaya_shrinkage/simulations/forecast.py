@@ -7,8 +7,7 @@ import numpy as np
 from scipy import special
 
 from cobaya_shrinkage.estimators.result import Estimate
-from cobaya_shrinkage.simulations.slopes import draw_gains, signal_fits
-from cobaya_shrinkage.simulations.surface import Surface
+from cobaya_shrinkage.simulations.surface import Surface, draw_gains, signal_fits
 from cobaya_shrinkage.support.arrays import Array
 
 # The draws, their least signal over the noise, and how often noise may pass for information.

@@ -1,7 +1,9 @@
 """The likelihood of a statistic whose model is a suite of simulations."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +12,10 @@ from scipy import special
 from cobaya_shrinkage.analysis.analysis import Analysis
 from cobaya_shrinkage.estimators.build import estimate
 from cobaya_shrinkage.estimators.intake import real_array, rows_of
-from cobaya_shrinkage.estimators.method import Method
+from cobaya_shrinkage.estimators.method import GUARD_STOPS, Method
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.simulations.forecast import Forecast, forecast
-from cobaya_shrinkage.simulations.seeds import Seeds
+from cobaya_shrinkage.simulations.seeds import NOISELESS, Seeds
 from cobaya_shrinkage.simulations.suite import Suite, richest
 from cobaya_shrinkage.simulations.surface import Surface
 from cobaya_shrinkage.statistics import Bins
@@ -25,6 +27,18 @@ def _checked(name: str, values: ArrayLike, size: int) -> Array:
     if (array := real_array(name, values)).shape[-1:] != (size,) or not np.isfinite(array).all():
         raise ValueError(f"`{name}` must be finite, with a last axis of {size}, not {array.shape}.")
     return array
+
+
+def _own_root(seeds: Seeds, mocks: Estimate, directions: Array) -> Array:
+    """Return a root of the covariance that the seeds leave. They cancel coherent noise best."""
+    # The samples may be too few for a shape, or a bin may cancel exactly.
+    with suppress(ValueError), catch_warnings(action="ignore"):
+        if seeds.are_matched and seeds.own > NOISELESS:
+            bins = mocks.bins and Bins(mocks.bins.x, mocks.bins.segment)
+            rows = seeds.scatter[:: 1 + len(seeds.scatter) // 1000] @ mocks.factor.T
+            own = estimate(rows, bins=bins, directions=directions, allow=GUARD_STOPS)
+            return mocks.whitener @ own.factor
+    return np.sqrt(seeds.own) * np.eye(mocks.n_bins)
 
 
 class SimulatedModel:
@@ -67,7 +81,7 @@ class SimulatedModel:
         mocks = mocks.scaled(self._hartlap)
         white = [(rows - self._origin) @ mocks.whitener.T for rows in suite.rows]
         self._seeds = seeds = Seeds(white)
-        self._surface = surface = Surface(suite.points, seeds, seeds.own_root(mocks, directions))
+        self._surface = surface = Surface(suite.points, seeds, _own_root(seeds, mocks, directions))
         for index in np.argsort(-surface.surprise).tolist() if "outliers" not in allow else ():
             suite.refuse_broken(index, white[index], surface.surprise[index])
         self._to_axes, self._axes = mocks.whitener.T @ surface.axes, mocks.factor @ surface.axes
@@ -107,13 +121,17 @@ class SimulatedModel:
         variances = self._batched(points, lambda m, v: v.mean(axis=1) + m.var(axis=1))
         return self._axes * np.atleast_2d(variances).mean(axis=0) @ self._axes.T
 
-    def sample(self, data: ArrayLike, prior: Callable[[Array], Array], n: int = 500) -> Array:
-        """Return (n, p) draws of the posterior, as quantiles that `prior` takes to points.
+    def sample(self, data: ArrayLike, priors: Sequence[Any], n: int = 500) -> tuple[Array, Array]:
+        """Return (n, p) draws of the posterior, and the quantiles that the `priors` take to them.
 
         The likelihood comes in by steps that keep half the weight (Del Moral et al. 2006), and the
         draws then move along their own differences (ter Braak 2006).
         """
-        rng, p, power = np.random.default_rng(0), len(self.suite.names), 0.0
+        rng, p, power = np.random.default_rng(0), len(priors), 0.0
+
+        def prior(cube: Array) -> Array:
+            return np.column_stack([ppf(u) for ppf, u in zip(priors, cube.T, strict=True)])
+
         logs = self.loglike(data, prior(cube := rng.random((n, p))))
         while power < 1:
             steps = (1 - power) * 0.7 ** np.arange(100)
@@ -126,7 +144,7 @@ class SimulatedModel:
                 new = self.loglike(data, prior(tried))
                 moved = rng.exponential(size=n) > power * (logs - new)
                 cube[moved], logs[moved] = tried[moved], new[moved]
-        return cube
+        return prior(cube), cube
 
     def forecast(self, point: ArrayLike | Mapping[str, float] | None = None) -> Forecast:
         """Return the errors that exact derivatives would give, by default at the median point."""

@@ -1,19 +1,12 @@
 """The noise of a suite's means, with whatever its points share through their seeds."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import helmert, solve_triangular
 
-from cobaya_shrinkage.estimators.build import estimate
-from cobaya_shrinkage.estimators.method import GUARD_STOPS
-from cobaya_shrinkage.estimators.result import Estimate
-from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
 
 # As shares of the mocks' variance: the least that counts, and what is taken for no noise at all.
-_FLOOR, _NOISELESS = 1e-8, 0.01
+_FLOOR, NOISELESS = 1e-8, 0.01
 
 
 class Seeds:
@@ -33,25 +26,21 @@ class Seeds:
         In the frame of `whiten`. A point is compared with others on its own seeds only.
     """
 
-    def __init__(self, white: Sequence[Array]) -> None:
+    def __init__(self, white: list[Array]) -> None:
         self._order = np.argsort([-len(rows) for rows in white], kind="stable")
-        white = [white[index] for index in self._order]
-        self.counts, d = np.array([len(rows) for rows in white]), white[0].shape[1]
+        self.counts, d = np.array([len(white[i]) for i in self._order]), white[0].shape[1]
         self.own, self.shared, self.scatter = 1.0, 0.0, np.empty((0, d))
         self._root, self.means = np.eye(len(white)), np.empty((len(white), d))
         if last := int(np.argmax(np.arange(len(white)) * (self.counts - 1))):
-            self._measure(np.array([rows[: self.counts[last]] for rows in white[: last + 1]]))
-        self._matched = self.shared > self.own / 4
+            n = min(self.counts[last], 1000)
+            self._measure(helmert(n) @ [white[index][:n] for index in self._order[: last + 1]])
+        self.are_matched = self.shared > self.own / 4
         for n in np.unique(self.counts):
-            first = np.array([rows[:n].mean(axis=0) for rows in white if len(rows) >= n])
-            self.means[self.counts == n] = self._whiten(first)[self.counts[: len(first)] == n]
+            first = self.whiten(np.array([rows[:n].mean(axis=0) for rows in white]))
+            self.means[self.counts == n] = first[self.counts == n]
 
-    def _measure(self, block: Array) -> None:
-        m, n, d = block.shape
-        # Helmert's contrasts: n − 1 independent rows that do not depend on the mean.
-        steps = np.arange(1, n)[:, None]
-        block = (block[:, 1:] - block.cumsum(axis=1)[:, :-1] / steps) / np.sqrt(1 + 1 / steps)
-        block = block.reshape(m, -1)
+    def _measure(self, contrasts: Array) -> None:
+        m, d, block = len(contrasts), contrasts.shape[2], contrasts.reshape(len(contrasts), -1)
         self.own = max(block.var(axis=0, ddof=1).mean(), _FLOOR)
         self.shared = max(np.mean(block**2) - self.own, 0.0)
         self._root = root = np.linalg.cholesky(self._root + self.shared / self.own)
@@ -63,24 +52,10 @@ class Seeds:
         root[:, :m] = root[:, :m] @ np.linalg.cholesky(np.eye(m) + trust * excess)
         self.scatter = solve_triangular(root[:m, :m], block, lower=True)[1:].reshape(-1, d)
 
-    def _whiten(self, values: Array) -> Array:
-        m = len(values)
-        solved = solve_triangular(self._root[:m, :m], values, lower=True, check_finite=False)
-        return np.sqrt(self.counts[:m, None]) * solved
-
     def whiten(self, values: Array) -> Array:
         """Return a function of the points in the frame where the means' noise is white."""
-        return self._whiten(values[self._order])
-
-    def own_root(self, mocks: Estimate, directions: Array) -> Array:
-        """Return a root of the own noise's covariance. Seeds cancel coherent noise best."""
-        if self._matched and self.own > _NOISELESS:
-            bins = mocks.bins and Bins(mocks.bins.x, mocks.bins.segment)
-            rows = self.scatter[:: 1 + len(self.scatter) // 1000] @ mocks.factor.T
-            with suppress(ValueError):  # Too few samples for a shape, or a bin cancels exactly.
-                own = estimate(rows, bins=bins, directions=directions, allow=GUARD_STOPS)
-                return mocks.whitener @ own.factor
-        return np.sqrt(self.own) * np.eye(mocks.n_bins)
+        solved = solve_triangular(self._root, values[self._order], lower=True)
+        return np.sqrt(self.counts[:, None]) * solved
 
     def offsets(self, own: Array, draws: int) -> Array:
         """Return what each draw adds to the constant's variance, for modes of this `own` noise.
@@ -90,8 +65,8 @@ class Seeds:
         quieter. They cannot say which, so half the draws take each, and the data decide.
         """
         shared = np.zeros((draws, len(own)))
-        if self._matched:
+        if self.are_matched:
             shared += np.maximum(self.own + self.shared - own, 0) - own * self.shared / self.own
-        elif not len(self.scatter) and own.mean() > _NOISELESS:
+        elif not len(self.scatter) and own.mean() > NOISELESS:
             shared[::2] = max(1 - own.mean(), 0)
         return shared / self.counts[0]

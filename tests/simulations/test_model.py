@@ -7,7 +7,7 @@ from scipy import special, stats
 from cobaya_shrinkage import Estimate, SimulatedModel
 from cobaya_shrinkage.simulations.curvature import Curvature, powers_for
 from cobaya_shrinkage.simulations.seeds import Seeds
-from cobaya_shrinkage.simulations.slopes import draw_gains
+from cobaya_shrinkage.simulations.surface import draw_gains
 
 D = 12
 KNOWN = Estimate("sample", np.eye(D), np.inf)
@@ -172,7 +172,7 @@ def test_the_sample_is_the_posterior():
     model = SimulatedModel(*cube(np.random.default_rng(11)), mocks=KNOWN)
     data, grid = curved(np.array([0.2, -0.4])), stats.qmc.Sobol(2, seed=0).random(2**13)
     weights = special.softmax(model.loglike(data, 2 * grid - 1))
-    mean, sample = weights @ grid, model.sample(data, lambda cube: 2 * cube - 1)
+    mean, sample = weights @ grid, model.sample(data, [lambda u: 2 * u - 1] * 2)[1]
     spread = np.sqrt(weights @ (grid - mean) ** 2)
     assert np.all(np.abs(sample.mean(axis=0) - mean) < 0.2 * spread)
     assert sample.std(axis=0) == pytest.approx(spread, rel=0.12)
@@ -208,6 +208,8 @@ ROWS, CUBE = stepped(np.random.default_rng(13)), cube(np.random.default_rng(14))
         ((ROWS, STEPS[:2], "ab"), "simulations at 3 points"),
         ((ROWS, STEPS, "aa"), "a finite value for each"),
         ((ROWS[:, 0], STEPS, "ab"), "even if it has one"),
+        ((changed(ROWS, (1, 3, 0), 1e30), STEPS, "ab"), "Realisation 4 at point 2 .* broken"),
+        ((changed(CUBE[0], (5, 0, 0), 1e30), *CUBE[1:]), "simulation at point 6 "),
         ((changed(ROWS, (1, 4, 2), np.nan), STEPS, "ab"), "Realisation 5 at point 2 .* NaN"),
         (
             (changed(ROWS, (2, 6), 9), STEPS, "ab"),

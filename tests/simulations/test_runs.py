@@ -1,12 +1,14 @@
 """`simulations` in a Cobaya run and on the command line."""
 
+import re
 import shutil
+import sys
 
 import numpy as np
 import pytest
 from cobaya.log import LoggedError
 from cobaya.run import run
-from runs import ROOT, info_of, model_of, moments, only
+from runs import ROOT, command, info_of, model_of, moments, only
 
 from cobaya_shrinkage import Bins, DataVector, Estimate, SimulatedModel, check, export, fit
 from cobaya_shrinkage.commands.cli import main
@@ -152,3 +154,16 @@ def test_the_forecast_command(steps, name, capsys):
     assert f"plain Fisher {plain:.3g})" in first
     assert "to inf;" in second
     assert "at least" in second
+
+
+def test_mpi_ranks_share_one_model(tmp_path):
+    pytest.importorskip("mpi4py")
+    info = info_of("DataVector", **EXAMPLE) | {"sampler": {"mcmc": {"max_samples": 30}}}
+    code = (
+        f"from cobaya import run; model = run({info!r})[1].model; "
+        "print(f'ln L = {model.loglike([0.3, 0.8])[0]};')"
+    )
+    printed = command("mpiexec", "-n", "2", sys.executable, "-c", code, cwd=tmp_path, timeout=120)
+    first, second = re.findall("ln L = (.*?);", printed)
+    assert first == second
+    assert printed.count("40 simulations") == 1

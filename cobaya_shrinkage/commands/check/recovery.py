@@ -23,11 +23,11 @@ def _held(model: SimulatedModel, out: Any) -> dict[int, Any]:
     except ValueError:  # The others cannot support a fit, as with one step in each parameter.
         return {}
     # No central interval could hold a point at the very edge of the prior.
-    prior = stats.uniform(1.1 * suite.low - 0.1 * suite.high, 1.2 * (suite.high - suite.low)).ppf
-    held, each = {}, max(_TESTS // len(suite.rows), 1)
+    ends = np.column_stack([suite.low, suite.high]) @ [[1.1, -0.1], [-0.1, 1.1]]
+    priors, held = [partial(np.interp, xp=[0, 1], fp=pair) for pair in ends], {}
     for index in out.tolist():
-        samples = np.array([prior(rest.sample(data, prior)) for data in suite.rows[index][:each]])
-        ranks = np.mean(samples < suite.points[index], axis=1)
+        rows = suite.rows[index][: max(_TESTS // len(suite.rows), 1)]
+        ranks = np.mean([rest.sample(x, priors)[0] < suite.points[index] for x in rows], axis=1)
         held[index] = np.mean(np.abs(2 * ranks - 1) < 0.683, axis=0)
     return held
 
