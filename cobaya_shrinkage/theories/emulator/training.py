@@ -17,16 +17,18 @@ from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Region, Sur
 
 Compute = Callable[[Sequence[Params]], list[Step | None]]
 
-# A test has a spot check, further points of the posterior, and the least known points around it.
+# A stored emulator's test has a few points of the posterior. A new one's has more, and extremes.
 _SPOT_CHECK, _FAIR_POINTS, _EXTREMES = 4, 13, 3
-# Training points are chosen among samples of the posterior, moved this much farther out.
-_WIDER = 1.25
+# Training points and extremes are chosen among the posterior's samples, moved so much farther out.
+_WIDER, _WIDEST = 1.1, 1.25
 _CANDIDATES = 400
 # The relative error allowed in a derived parameter or a distance: rms, and at any test point.
 _TYPICAL, _WORST = 5e-4, 1e-3
 _MANY_POINTS, _MOST_POINTS = 300, 1000
 _ROUGH_ROUNDS = 3
-# Samples from an emulator with a smaller rms error in ln L serve its successors too.
+# A round takes at least this many steps more than there are inputs.
+_BATCH = 7
+# Samples from an emulator with a smaller `_doubt` serve its successors too.
 _SETTLED = 0.5
 # A mode whose peak lies this far under the highest in ln L has no weight.
 _NEGLIGIBLE = 20.0
@@ -75,20 +77,25 @@ class Training(Host):
         fresh = [tuple(row) not in self._steps for row in self.inputs(points)]
         return points[fresh] if any(fresh) else points
 
-    def _least_known(self, surrogate: Surrogate | None, modes: list[Array], count: int) -> Array:
+    def _least_known(
+        self, surrogate: Surrogate | None, modes: list[Array], count: int, by: float = _WIDER
+    ) -> Array:
         """Return the points in and around the `modes` at which a step would teach most."""
         candidates = []
         for cloud in modes:
             points = cloud[:: max(1, len(cloud) * len(modes) // _CANDIDATES)]
-            wider = cloud.mean(axis=0) + _WIDER * (points - cloud.mean(axis=0))
+            wider = cloud.mean(axis=0) + by * (points - cloud.mean(axis=0))
             candidates.append(np.where(self.allowed(wider)[:, None], wider, points))
         points = self._fresh(np.concatenate(candidates))
         if surrogate is None:
             return points[:count]
         return points[most_informative(surrogate.uncertainty(self.inputs(points)), count)]
 
-    def _refit(self) -> Surrogate:
-        """Interpolate between the steps near the modes: those far away would only spoil the fit."""
+    def _refit(self, thinned: bool = False) -> Surrogate:
+        """Interpolate between the steps near the modes, or between four fifths of them.
+
+        Those far away would only spoil the fit.
+        """
         code, region = self._code, self.region(np.concatenate(self.modes))
         if len(self._steps) < (fewest := len(code.varying) + 2):
             raise ValueError(
@@ -97,13 +104,14 @@ class Training(Host):
             )
         reach, steps = region.reach(np.array([*self._steps])), [*self._steps.items()]
         count = np.clip(np.sum(reach < 1.5), 3 * fewest, _MOST_POINTS)
-        near = dict(steps[index] for index in np.argsort(reach)[:count])
+        near = np.argsort(reach)[:count]
+        used = dict(steps[index] for index in np.delete(near, np.s_[2::5] if thinned else []))
         samples = {
             name: (wish.galaxies.orders, self.model.likelihood[name].estimate.covariance)
             for name, wish in code.requests.items()
         }
         walls = edges(code.varying, self.logarithmic, code.fixed)
-        return Surrogate.fit(region, walls, samples, near, code.keys)
+        return Surrogate.fit(region, walls, samples, used, code.keys)
 
     def _follow(self, surrogate: Surrogate) -> None:
         """Sample each mode anew. Drop one that has joined another, or settled with no weight."""
@@ -117,24 +125,48 @@ class Training(Host):
                 kept.append(cloud)
         self.modes = kept
 
-    def _measure(
-        self, surrogate: Surrogate, points: Array, weights: Array, steps: list[Prediction | None]
-    ) -> tuple[float, bool, str]:
-        """Return the rms error of ln L, whether the other numbers hold, and both in words."""
+    def _doubt(self, surrogate: Surrogate) -> float:
+        """Return how far ln L moves, as an rms over the posterior, if a fifth of the steps go.
+
+        Half of the squared error lies in a hundredth of the posterior, which the few points of a
+        test often miss. This sees hundreds of points, and costs no exact step.
+        """
+        points = self.rng.permutation(np.concatenate(self.modes))[:_CANDIDATES]
+        pair = surrogate, self._refit(thinned=True)
+        values = np.array([[self.log_posterior(one, point) for point in points] for one in pair])
+        return float(np.sqrt(np.mean(np.diff(values.clip(-1e30), axis=0) ** 2)))
+
+    def _test_points(self, surrogate: Surrogate) -> tuple[Array, Array]:
+        """Return fresh points, and the weights that make them a fair sample of the posterior.
+
+        A point is the likelier the less it is known. The extremes have no weight.
+        """
+        points, stored = (
+            self._fresh(np.concatenate(self.modes))[:_CANDIDATES],
+            surrogate is self._stored,
+        )
+        odds = surrogate.uncertainty(self.inputs(points)).diagonal().clip(0)
+        odds = odds + odds.mean() / 3
+        count = min(_SPOT_CHECK if stored else _FAIR_POINTS, len(odds))
+        chosen = self.rng.choice(len(odds), count, False, odds / odds.sum())
+        extremes = self._least_known(surrogate, self.modes, 0 if stored else _EXTREMES, _WIDEST)
+        return np.r_[points[chosen], extremes], np.r_[1 / odds[chosen], np.zeros(len(extremes))]
+
+    def _test(self, surrogate: Surrogate, tolerance: float) -> tuple[bool, str]:
+        """Return whether the emulator passes, and its errors. The cache has no part in either."""
+        points, weights = self._test_points(surrogate)
         squares, used, pairs = [], [], defaultdict(list)
-        for point, row, weight, exact in zip(
-            points, self.inputs(points), weights, steps, strict=False
-        ):
+        for point, weight, exact in zip(points, weights, self._exact(points), strict=True):
             if exact is not None:
                 true = self.log_posterior(lambda _, exact=exact: exact, point)  # type: ignore[misc]
                 squares.append((self.log_posterior(surrogate, point) - true) ** 2 if weight else 0)
                 used.append(weight)
-                emulated = _reported(surrogate(row))
+                emulated = _reported(surrogate(*self.inputs(point[None])))
                 for name, values in _reported(exact).items():
                     pairs[name].append((emulated[name], values))
             elif weight:
                 raise ValueError(
-                    f"The Boltzmann code fails at {self._code.describe(row)}, where the posterior "
+                    f"The Boltzmann code fails at {self._place(point[None])}, where the posterior "
                     "has weight. An emulator cannot follow such an edge: exclude those cosmologies "
                     "with a prior, such as "
                     "`prior: {early: 'lambda w, wa: 0 if w + wa < 0 else -np.inf'}`."
@@ -146,63 +178,41 @@ class Training(Host):
         name = max(errors, key=lambda name: errors[name].max())
         rms, worst = float(shares @ squares) ** 0.5, errors[name].max()
         typical = max((shares @ error**2).max() for error in errors.values()) ** 0.5
-        words = (
+        return rms <= tolerance and typical <= _TYPICAL and worst <= _WORST, (
             f"at {len(used)} fresh points, the rms error is {rms:.2g} in ln L, and the largest is "
             f"{worst:.3%} in the derived parameters and distances ({name})"
         )
-        return rms, typical <= _TYPICAL and worst <= _WORST, words
-
-    def _test(self, surrogate: Surrogate, tolerance: float) -> tuple[bool, str]:
-        """Return whether the emulator passes, and its errors. The cache has no part in either.
-
-        A stored emulator needs only pass a spot check. A new one must reach half the `tolerance`
-        while its points are few, and so more are cheap.
-        """
-        points = self._fresh(np.concatenate(self.modes))[:_CANDIDATES]
-        # Most of the squared error lies in the tails, so a point is the likelier the less it is
-        # known, and has that much less weight.
-        odds = surrogate.uncertainty(self.inputs(points)).diagonal().clip(0)
-        odds = odds + odds.mean() / 3
-        chosen = self.rng.choice(len(odds), min(_FAIR_POINTS, len(odds)), False, odds / odds.sum())
-        points, weights = points[chosen], np.r_[1 / odds[chosen], np.zeros(_EXTREMES)]
-        steps = self._exact(points[:_SPOT_CHECK])
-        rms, holds, words = self._measure(surrogate, points, weights, steps)
-        if surrogate is self._stored and holds and rms <= tolerance:
-            return True, words
-        goal = tolerance * np.clip(len(surrogate.first.nodes) / _MANY_POINTS, 0.5, 1)
-        if holds and rms <= goal:
-            points = np.vstack([points, self._least_known(surrogate, self.modes, _EXTREMES)])
-            steps += self._exact(points[len(steps) :])
-            rms, holds, words = self._measure(surrogate, points, weights, steps)
-        self._settled = rms < _SETTLED and len(self.modes) == 1
-        return holds and rms <= goal, words
 
     def _covers(self, surrogate: Surrogate, modes: list[Array]) -> bool:
         return surrogate.region.reach(self.inputs(np.concatenate(modes))).max() < 1
 
     def _judge(self, surrogate: Surrogate, tolerance: float, late: bool) -> tuple[bool, str]:
         """Return whether the emulator passes its test and covers its own posterior, or why not."""
-        borrowed, self._settled = self._settled, False
-        if not borrowed:
+        # While points are few, more are cheap, and buy a margin.
+        goal = tolerance * np.clip(len(surrogate.first.nodes) / _MANY_POINTS, 0.75, 1)
+        # Old samples may show that it is not yet worth a test, but only new ones that it is.
+        if not self._settled or (doubt := self._doubt(surrogate)) <= goal:
             self._follow(surrogate)
-        if self._covers(surrogate, self.modes):
+            self._settled = False
+            if not self._covers(surrogate, self.modes):
+                return False, "the posterior reaches beyond the trained region"
+            doubt = 0.0 if surrogate is self._stored else self._doubt(surrogate)
+        self._settled = goal < doubt < _SETTLED and len(self.modes) == 1
+        passed, words = False, f"ln L moves by {doubt:.2g} if a fifth of them are left out"
+        if doubt <= goal:
             passed, words = self._test(surrogate, tolerance)
-            # Under a hopeless fit ln L is so steep that no emulator would ever pass.
-            if passed or late:
-                self.check_fit(surrogate, np.concatenate(self.modes))
-            if passed and borrowed:
-                self._follow(surrogate)
-            if self._covers(surrogate, self.modes):
-                return passed, words
-        return False, "the posterior reaches beyond the trained region"
+        # Under a hopeless fit ln L is so steep that no emulator would ever pass.
+        if passed or late:
+            self.check_fit(surrogate, np.concatenate(self.modes))
+        return passed, words
 
     def run(self, tolerance: float, max_steps: int) -> tuple[Surrogate, str]:
         """Return an emulator that holds ln L over every mode of the posterior, and its errors."""
         job = "Checking a stored emulator" if self._stored else "Training"
-        names, size = ", ".join(self._code.varying), len(self._code.varying)
+        names, batch = ", ".join(self._code.varying), len(self._code.varying) + _BATCH
         self._say("%s over %s. The cache has %d exact steps.", job, names, len(self._steps))
-        while self._stored is None and (had := len(self._steps)) < 2 * size + 2:
-            self._exact(self._least_known(None, self.modes, 2 * size + 2 - had))
+        while self._stored is None and (had := len(self._steps)) < batch:
+            self._exact(self._least_known(None, self.modes, batch - had))
             if len(self._steps) == had:
                 break
         surrogate = self._stored or self._refit()
@@ -216,7 +226,6 @@ class Training(Host):
                     break
                 met.append(self.region(found))
                 verdict = f"the posterior may have another mode, at {self._place(found)}"
-                self._settled = False
             if (left := max_steps - self.n_steps) <= 0:
                 raise ValueError(
                     f"The emulator has not passed its test after {self.n_steps} exact steps: "
@@ -225,12 +234,12 @@ class Training(Host):
                 )
             self._say("After %d exact steps, %s. Adding more.", self.n_steps, verdict)
             if found is None:
-                count = max(size + 3, len(surrogate.first.nodes) // 5)
+                count = max(batch, len(surrogate.first.nodes) // 5)
                 self._exact(self._least_known(surrogate, self.modes, min(count, left)))
             elif self._covers(surrogate, [found]):
                 self.modes.append(found)
                 continue  # The emulator may hold there as it is.
-            elif any(self._exact(self._least_known(surrogate, [found], 2 * size + 2))):
+            elif any(self._exact(self._least_known(surrogate, [found], batch))):
                 self.modes.append(found)
             surrogate = self._refit()
         return surrogate, verdict
