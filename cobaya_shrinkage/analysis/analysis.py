@@ -135,6 +135,7 @@ def from_export(measurement: Measurement, method: Method, record: Estimate, name
     if record.added is not None:
         measurement = replace(measurement, added=with_added(record.added, measurement.added))
     form = stored.likelihood_form if method.likelihood_form == "auto" else method.likelihood_form
+    n_parameters = stored.n_parameters if method.n_parameters is None else method.n_parameters
     return Analysis(
         measurement,
         replace(
@@ -143,9 +144,7 @@ def from_export(measurement: Measurement, method: Method, record: Estimate, name
             normalize=method.normalize,
             allow=method.allow,
             covariance_scale=method.covariance_scale * stored.covariance_scale,
-            n_parameters=stored.n_parameters
-            if method.n_parameters is None
-            else method.n_parameters,
+            n_parameters=n_parameters,
         ),
         replace(record, added=None, origin={}).scaled(method.covariance_scale),
         notes=(f"The estimate comes from the export {name}, and is not corrected again.",),

@@ -29,6 +29,7 @@ from cobaya_shrinkage.models.amplitudes import WithAmplitudes, marginal_priors
 from cobaya_shrinkage.models.prediction import GalaxyPrediction
 from cobaya_shrinkage.models.protocol import Linearization, Model, Params, linearize
 from cobaya_shrinkage.models.protocol import TheoryError as TheoryError
+from cobaya_shrinkage.models.tabulated import FixedTables
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.theories import internals, points
 from cobaya_shrinkage.theories.reporting import reported
@@ -240,7 +241,7 @@ class ShrinkageLikelihood(Component):
     def _bind_forms(self) -> None:
         form, priors = self.analysis.form(self.n_counted), list(self.priors.values())
         self.density = self.analysis.density(form, priors, self.analysis.method.normalize)
-        self.density.compress = self.predictor is not None and self.predictor.steady
+        self.density.compress = isinstance(self.predictor and self.predictor.source, FixedTables)
         asked = [name for name in self.output_params if name in self._amplitude_names()]
         if absent := [name for name in asked if name not in self.priors]:
             raise ValueError(f"`{absent[0]}` must be under `marginalize` to be derived.")

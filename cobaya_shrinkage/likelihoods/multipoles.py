@@ -175,7 +175,6 @@ class Multipoles(ShrinkageLikelihood):
             predictor = GalaxyPrediction(galaxies, {}, self._suffix, bao)
         cosmology = self._cosmology or boltzmann.read_once(self, z, choice.matter_field)
         predictor.source = mpi.from_root(choice.source)(galaxies, cosmology, z, self._suffix)
-        predictor.steady = choice.template is None
         return predictor.fiducial()
 
     def _check_fit(self, around: Linearization) -> None:

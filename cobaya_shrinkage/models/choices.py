@@ -61,10 +61,8 @@ class ModelChoice:
     def __post_init__(self) -> None:
         validation.choice("model", self.model, [*GALAXY_MODELS, "external"])
         if self.model == "external":
-            others = [item.name for item in fields(self)[1:]]
-            self._refuse(
-                others, "With `model: external` your theory has the spectrum and the model"
-            )
+            reason = "With `model: external` your theory has the spectrum and the model"
+            self._refuse([item.name for item in fields(self)[1:]], reason)
             return
         if isinstance(self.power_spectrum, PathLike):
             object.__setattr__(self, "power_spectrum", str(self.power_spectrum))

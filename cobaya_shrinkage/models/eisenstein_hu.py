@@ -23,7 +23,6 @@ def linear_power(k: Array, z: float) -> Array:
     return growth**2 * cosmology.matterPowerSpectrum(k, model="eisenstein98")
 
 
-@cache
 def sigma8(z: float) -> float:
     """Return the spectrum's σ8 at redshift `z`."""
     return float(PLANCK_2015["sigma8"] * _cosmology().growthFactor(z))

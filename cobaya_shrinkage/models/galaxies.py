@@ -70,7 +70,7 @@ class GalaxyModel(ABC):
         The number of Gauss–Legendre nodes in 0 < μ < 1.
     """
 
-    parameters: ClassVar[Mapping[str, Parameter]]
+    parameters: ClassVar[dict[str, Parameter]]
     slow: ClassVar[tuple[str, ...]] = ()
     arguments: ClassVar[tuple[str, ...]]
     orders: Array

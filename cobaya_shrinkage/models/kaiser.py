@@ -1,7 +1,6 @@
 """The linear model of Kaiser 1987 (Looijmans et al. 2025, equation 13)."""
 
 from collections.abc import Callable
-from types import MappingProxyType
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from cobaya_shrinkage.support.arrays import Array
 class Kaiser(GalaxyModel):
     """P(k, μ) = (b + fμ²)² P_lin(k): three tables, for b², bf and f²."""
 
-    parameters = MappingProxyType({"b": BIAS, "f": GROWTH_RATE})
+    parameters: ClassVar = {"b": BIAS, "f": GROWTH_RATE}
     arguments: ClassVar[tuple[str, ...]] = ("b", "f")
     orders = np.ones(3)
     k_limit = 10.0
@@ -35,7 +34,7 @@ class Kaiser(GalaxyModel):
 class PhysicalKaiser(Kaiser):
     """The same, with bσ8 in place of b."""
 
-    parameters = MappingProxyType({"b1p": BIAS_TIMES_SIGMA8, "f": GROWTH_RATE})
+    parameters: ClassVar = {"b1p": BIAS_TIMES_SIGMA8, "f": GROWTH_RATE}
     arguments = ("b1p", "f", "sigma8")
 
     def weights(self, *values: float) -> Array:

@@ -1,7 +1,6 @@
 """One-loop Lagrangian perturbation theory, from velocileptors (Chen et al. 2021)."""
 
 from collections.abc import Callable, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -40,14 +39,12 @@ class OneLoop(GalaxyModel):
     `b` is the Eulerian linear bias. The others are velocileptors' own, in its units.
     """
 
-    parameters = MappingProxyType(
-        {
-            "b": BIAS,
-            "f": GROWTH_RATE,
-            "b2": Parameter("b_2", normal(5.0), 0.0, 0.5),
-            "bs": Parameter("b_s", normal(5.0), 0.0, 0.5),
-        }
-    )
+    parameters: ClassVar = {
+        "b": BIAS,
+        "f": GROWTH_RATE,
+        "b2": Parameter("b_2", normal(5.0), 0.0, 0.5),
+        "bs": Parameter("b_s", normal(5.0), 0.0, 0.5),
+    }
     slow = ("f",)
     arguments: ClassVar[tuple[str, ...]] = ("b", "b2", "bs")
     k_limit = float(_NODES[-1])
@@ -109,14 +106,12 @@ class PhysicalOneLoop(OneLoop):
     the noise terms to the shot noise and the tracer's velocities.
     """
 
-    parameters = MappingProxyType(
-        {
-            "b1p": BIAS_TIMES_SIGMA8,
-            "f": GROWTH_RATE,
-            "b2p": Parameter(r"b_2\sigma_8^2", normal(5.0), 0.0, 0.2),
-            "bsp": Parameter(r"b_s\sigma_8^2", normal(5.0), 0.0, 0.2),
-        }
-    )
+    parameters: ClassVar = {
+        "b1p": BIAS_TIMES_SIGMA8,
+        "f": GROWTH_RATE,
+        "b2p": Parameter(r"b_2\sigma_8^2", normal(5.0), 0.0, 0.2),
+        "bsp": Parameter(r"b_s\sigma_8^2", normal(5.0), 0.0, 0.2),
+    }
     arguments = ("b1p", "b2p", "bsp", "f", "sigma8")
 
     def __init__(self, window: Window, ells: Sequence[int], noise: float, tracer: Any) -> None:

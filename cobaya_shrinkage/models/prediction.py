@@ -103,14 +103,11 @@ class GalaxyPrediction:
     ----------
     source : callable
         From the likelihood's parameters to the tables. It is set before the first step.
-    steady : bool
-        Whether one basis serves all steps.
     latest : Tables
         Those of the last call of `expand`.
     """
 
     source: Source
-    steady = False
     latest: Tables
 
     def __init__(

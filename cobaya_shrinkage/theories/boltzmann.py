@@ -171,11 +171,8 @@ def solve(
         if keys[name] not in solved:
             if (cosmology := read(provider, wish.z, wish.field)) is None:
                 return None
-            f = params.get(wish.f, cosmology.f)
-            q, slow = (
-                cosmology.distortion(wish.fiducial),
-                map({"f": f}.__getitem__, wish.galaxies.slow),
-            )
+            f, q = params.get(wish.f, cosmology.f), cosmology.distortion(wish.fiducial)
+            slow = [{"f": f}[key] for key in wish.galaxies.slow]  # A cosmology gives no other.
             multipoles = wish.galaxies.multipoles(cosmology.power, *q, *slow)
             solved[keys[name]] = multipoles, np.array([f, cosmology.sigma8, *q])
     return {name: solved[key] for name, key in keys.items()}

@@ -189,14 +189,10 @@ def run_theories(
     sampled = {name: point[name] for name in model.parameterization.sampled_params()}
     inputs = model.parameterization.to_input(sampled) | dict(point)
     model.provider.set_current_input_params(inputs)
-    needed = upstream(model, component)
-    order, above = _private(model, "_component_order"), _private(model, "_params_of_dependencies")
-    for theory, names in zip(order, above, strict=True):
-        if theory in needed and not theory.check_cache_and_compute(
-            {name: inputs[name] for name in theory.input_params},
-            dependency_params=[inputs[name] for name in names],
-            want_derived=True,
-        ):
+    for theory in upstream(model, component):
+        taken = {name: inputs[name] for name in theory.input_params}
+        above = [inputs[name] for name in parameters_above(model, theory)]
+        if not theory.check_cache_and_compute(taken, dependency_params=above, want_derived=True):
             return None
     own = {name: inputs[name] for name in component.input_params}
     return own | {name: model.provider.get_param(name) for name in component.input_params_extra}

@@ -2,7 +2,7 @@
 # go in this block too.
 code: camb
 
-# The rms error allowed in ln L over the posterior. While steps are few, it aims for a third of it.
+# The rms error allowed in ln L over the posterior. While steps are few, it aims lower.
 tolerance: 0.1
 
 # The most exact steps that one run may take before it stops. They are kept for the next run.

@@ -76,13 +76,9 @@ class Region:
         farthest = np.linalg.norm((x - centre) @ whitener.T, axis=1).max()
         return cls(logarithmic, centre, whitener, np.array(_MARGIN * farthest))
 
-    def coordinates(self, inputs: Array) -> Array:
-        """Return the inputs, some as logarithms."""
-        return _coordinates(inputs, self.logarithmic)
-
     def reach(self, inputs: Array) -> Array:
         """Return each point's distance from the centre, which is 1 on the boundary."""
-        offsets = (self.coordinates(inputs) - self.centre) @ self.whitener.T
+        offsets = (_coordinates(inputs, self.logarithmic) - self.centre) @ self.whitener.T
         return np.linalg.norm(offsets, axis=-1) / self.radius
 
     def holds(self, inputs: Array) -> bool:
@@ -151,8 +147,8 @@ class Surrogate:
 
         `samples` has the power of the linear spectrum in each one's tables, and its covariance.
         """
-        x, count = _features(region.coordinates(np.array([*steps])), edges), len(samples)
-        found = [*steps.values()]
+        x = _features(_coordinates(np.array([*steps]), region.logarithmic), edges)
+        found, count = [*steps.values()], len(samples)
         sizes = {name: len(values) for name, values in found[0].numbers.items()}
         growth = [
             [[one.tables[name].values[key] for name in samples] for key in GROWTH] for one in found
@@ -200,7 +196,7 @@ class Surrogate:
         If not `walled`, the lines run on with no penalty: that is a guess at what lies there.
         """
         region = self.region
-        x = region.coordinates(inputs)
+        x = _coordinates(inputs, region.logarithmic)
         offset = x - region.centre
         distance, radius = math.hypot(*region.whitener.dot(offset).tolist()), region.radius.item()
         if distance <= radius:
@@ -229,7 +225,7 @@ class Surrogate:
 
     def uncertainty(self, inputs: Array) -> Array:
         """Return a covariance of the errors at these points, in which both stages count alike."""
-        x = _features(self.region.coordinates(inputs), self.edges)
+        x = _features(_coordinates(inputs, self.region.logarithmic), self.edges)
         values, total = np.array([self.first(point) for point in x]), self.first.uncertainty(x)
         for index, stage in enumerate(self.second.values()):
             total += stage.uncertainty(_beside(x, self._growth(values, index))) / len(self.second)

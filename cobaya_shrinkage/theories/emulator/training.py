@@ -141,10 +141,8 @@ class Training(Host):
 
         A point is the likelier the less it is known. The extremes have no weight.
         """
-        points, stored = (
-            self._fresh(np.concatenate(self.modes))[:_CANDIDATES],
-            surrogate is self._stored,
-        )
+        stored = surrogate is self._stored
+        points = self._fresh(np.concatenate(self.modes))[:_CANDIDATES]
         odds = surrogate.uncertainty(self.inputs(points)).diagonal().clip(0)
         odds = odds + odds.mean() / 3
         count = min(_SPOT_CHECK if stored else _FAIR_POINTS, len(odds))
