@@ -109,14 +109,14 @@ def laid_out(held: Vectors, found: Named) -> tuple[Array, Bins | None]:
             f"its values have the shape {held.values.squeeze().shape}, which does not fit its "
             f"{positions} positions and {segments} labels. Save them to match."
         )
-    bins = Bins.blank(size := turned[0].size)
+    size, spread = turned[0].size, {}
     for name, array in found.items():
         if not len(array) or size % len(array) or 1 < len(array) < size == segments:
             raise ValueError(f"`{name}` has {len(array)} entries, but there are {size} bins.")
         times = size // len(array)
         is_label = name in ("segment", *_FIELDS)
-        spread = np.repeat(array, times) if is_label else np.concatenate([array] * times)
-        bins = bins.having(**{name: spread})
+        spread[name] = np.repeat(array, times) if is_label else np.concatenate([array] * times)
+    bins = Bins.blank(size).having(**spread)
     if segments:
         return rows_of(turned), labelled(bins, bins.segment)
     runs = np.arange(size) // positions if size > positions else None

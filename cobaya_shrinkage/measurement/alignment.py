@@ -123,11 +123,12 @@ def _in_blocks(level: Bins, present: Flags, ells: Sequence[int] | None) -> IntAr
 
 def _has_shape(bins: Bins, shape: tuple[int, ...]) -> bool:
     """Say whether a vector with these bins can have a shape: (bins,), or (segments, bins)."""
+    if len(shape) == 1 or math.prod(shape) != len(bins):
+        return shape == (len(bins),)
     first = bins.x[next(iter(bins.segments.values()))]
     # One segment may have its positions several times over.
     period = np.unique(first, equal_nan=False).size
-    is_grid = len(shape) == 1 or shape[1] in (first.size, period) or period == len(bins)
-    return is_grid and math.prod(shape) == len(bins)
+    return shape[1] in (first.size, period) or period == len(bins)
 
 
 def _names_the_bins(rows: Array, bins: Bins) -> bool:

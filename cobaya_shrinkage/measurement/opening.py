@@ -157,11 +157,12 @@ class Inputs:
         """Read the data, the sets of mocks and the matrices. `exported` is as in `load`."""
         self.data = self._parts("data")
         own = {"covariance": self.files.mocks is None and not exported, "window": self.for_model}
+        carried = self.carried()
         for option in (*own, "target"):
             source = getattr(self.files, option)
-            if option in self.carried() and source is None:
+            if option in carried and source is None:
                 source = own[option] and self.files.data
-            elif option in self.carried() and _name(source) != self.name:
+            elif option in carried and _name(source) != self.name:
                 self.note(option, f"that in {self.name} is set aside, with any systematics in it")
             if source is not None and source is not False:
                 self.matrices[option] = self.vectors(option, source)

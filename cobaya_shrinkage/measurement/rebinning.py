@@ -40,6 +40,7 @@ class Projection:
 def edges_of(bins: Bins) -> Array:
     """Return the bins' edges, shape (d, 2): those that are stated, or else inferred from k."""
     edges, stated = np.column_stack([bins.x, bins.x]), bins.states("edges")
+    inferred: dict[bytes, Array] = {}
     for rows in bins.segments.values():
         if stated[rows].all():
             edges[rows] = bins["edges"][rows]
@@ -47,7 +48,9 @@ def edges_of(bins: Bins) -> Array:
         rows = rows[np.argsort(bins.x[rows])]
         rows = rows[bins.x[rows] > 0] if bins.x[rows[0]] <= 0 else rows
         if rows.size > 1:
-            edges[rows] = _inferred_edges(bins.x[rows])
+            if (key := bins.x[rows].tobytes()) not in inferred:
+                inferred[key] = _inferred_edges(bins.x[rows])
+            edges[rows] = inferred[key]
     return np.maximum(edges, 0)
 
 

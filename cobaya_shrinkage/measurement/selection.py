@@ -65,10 +65,12 @@ class Selection:
 
     def part(self, entries: Flags) -> tuple[Self, Flags]:
         """Return the selection of some segments of `raw`, and which of the kept bins those are."""
+        if entries.all() and self.file_size:
+            return self, self.kept >= 0
         own = np.isin(self.whole["place"], self.raw["place"][entries])
         raw, whole = (b.having(block=None) for b in (self.raw.take(entries), self.whole.take(own)))
         are_several = self.file_size and len(raw.groups("ell")) > 1
-        size = self.file_size if own.all() else len(raw) if are_several else 0
+        size = len(raw) if are_several else 0
         return replace(self, raw=raw, whole=whole, stated=None, file_size=size), own[self.kept]
 
 

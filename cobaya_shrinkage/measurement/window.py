@@ -1,6 +1,7 @@
 """The one matrix from the theory to the kept bins."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array
 
 _AXES = ("window_k", "window_ells", "window_ells_out")
+_nodes = cache(np.polynomial.legendre.leggauss)
 
 
 def kept_rows(cuts: Selection, ells: tuple[int, ...] | None = None, width: int = 0) -> Array:
@@ -94,16 +96,17 @@ def _from_file(cuts: Selection, files: MultipoleFiles) -> tuple[Array, Bins, Arr
             )
         # P(k) vanishes at k = 0.
         used = matrix.any(axis=0) & np.isin(theory["ell"], MULTIPOLES) & (theory.x > 0)
-        for row in np.flatnonzero(~matrix[:, used].any(axis=1)):
+        matrix = matrix[:, used]
+        for row in np.flatnonzero(~matrix.any(axis=1)):
             raise ValueError(f"its row for {cuts.bins.label(row)} is zero. Cut that bin.")
         if window.theory is None:
-            _check_peaks(cuts, window.source, matrix[:, used], theory.take(used))
+            _check_peaks(cuts, window.source, matrix, theory.take(used))
     inputs.note(
         "window",
         f"{(wide or window).source} has the columns ℓ = {', '.join(theory.groups('ell'))}, with k "
         f"from {theory.x.min():.4g} to {theory.x.max():.4g}. Any ℓ but 0, 2 and 4 is taken as zero",
     )
-    return matrix[:, used], theory.take(used), templates
+    return matrix, theory.take(used), templates
 
 
 def _check_axes(files: MultipoleFiles, k: Any, window: Vectors, theory: Bins | None) -> None:
@@ -177,7 +180,7 @@ def _times(matrix: Array, theory: Bins | None, wide: Vectors) -> Array:
 def _bin_average(edges: Array) -> tuple[Array, Array]:
     """Return Gauss–Legendre weights and their k, for the mean over each shell weighted by k²."""
     # Many bins are narrow ones, and need fewer nodes.
-    nodes, weights = np.polynomial.legendre.leggauss(5 if len(np.unique(edges[:, 0])) <= 200 else 2)
+    nodes, weights = _nodes(5 if len(np.unique(edges[:, 0])) <= 200 else 2)
     points = edges.mean(axis=1, keepdims=True) + np.diff(edges) / 2 * nodes
     weights = weights * points**2
     return weights / weights.sum(axis=1, keepdims=True), points
