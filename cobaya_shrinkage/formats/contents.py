@@ -161,7 +161,10 @@ def numbers(name: str, array: NDArray[Any]) -> Array:
     try:
         return np.asarray(array.real, dtype=float)
     except (TypeError, ValueError):
-        raise ValueError(f"{name} holds text, such as {str(array.flat[-1])!r}.") from None
+        raise ValueError(
+            f"{name} holds text, such as {str(array.flat[-1])!r}, and not numbers. Check that it "
+            "is the right file, and was written in full."
+        ) from None
 
 
 def rows_of(array: Array) -> Array:

@@ -191,7 +191,9 @@ def _first_row(lines: Sequence[str]) -> int:
         numeric = sum(bool(_NUMERIC.match(cell)) for cell in cells)
         if not numeric or meaning(cells[0]) in _LEADING:
             return False
-        return len(cells) == len(last) or 2 * numeric > len(cells)
+        # A row with an empty cell still has all the table's delimiters.
+        is_as_wide = delimiter and line.count(delimiter) == lines[-1].count(delimiter)
+        return bool(is_as_wide) or len(cells) == len(last) or 2 * numeric > len(cells)
 
     usual = share(last) or 1.0
     for place, line in enumerate(lines[:_REACH]):

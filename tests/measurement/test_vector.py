@@ -91,6 +91,13 @@ def test_an_odd_label_does_not_turn_the_first_row_into_a_title(tmp_path, label):
     assert_array_equal(vector(tmp_path, data=data).data, VALUES)
 
 
+@pytest.mark.parametrize("row", ["a,,5", "a,1,"])
+def test_an_empty_cell_does_not_turn_the_first_row_into_a_title(tmp_path, row):
+    data = save(tmp_path, "d.csv", f"segment,x,value\n{row}\na,2,6\na,3,7\n")
+    with pytest.raises(ValueError, match=r"d\.csv has nan .* x = 1"):
+        vector(tmp_path, data=data)
+
+
 @pytest.mark.parametrize(
     "frame",
     [pd.Series(VALUES), pd.DataFrame([VALUES]), pd.DataFrame({"xip": DATA[0], "xim": DATA[1]})],
