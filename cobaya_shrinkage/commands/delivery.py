@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,132 +12,111 @@ from cobaya_shrinkage._version import __version__
 from cobaya_shrinkage.analysis.analysis import Analysis
 from cobaya_shrinkage.estimators import stored
 from cobaya_shrinkage.estimators.result import Estimate
-from cobaya_shrinkage.estimators.stored import as_json
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR
 from cobaya_shrinkage.formats import fits, hdf5, lsstypes, sacc, text, twopoint
-from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
-from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.support.arrays import IntArray
 from cobaya_shrinkage.support.files import replacing
 
-MATRICES = ("covariance", "precision")
+_MATRICES = ("covariance", "precision")
 _FITS, _HDF5 = (".fits", ".fit", ".sacc"), (".h5", ".hdf5", ".hdf")
 _ENDINGS = {"sacc": _FITS + _HDF5, "twopoint": _FITS, "lsstypes": _HDF5}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Report:
     """The files that a command wrote, what it chose, and what the user should look into."""
 
     paths: list[Path]
-    notes: list[str]
-    warnings: list[str]
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         warnings = [f"Warning: {line}" for line in self.warnings]
         return "\n".join([*self.notes, *warnings, *(f"Wrote {path}." for path in self.paths)])
 
 
-@dataclass(frozen=True)
 class Delivery:
     """An output file whose name and kind agree.
 
-    Attributes
-    ----------
-    path : Path
-    matrix : str or None
-        "covariance" or "precision", for that matrix alone.
+    `matrix` is the "covariance" or the "precision" that it holds, or None for the whole estimate.
     """
 
-    path: Path
-    matrix: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.matrix is not None:
-            validation.choice("matrix", self.matrix, MATRICES)
-        ending = self.path.suffix.lower()
-        if self.is_data_file and self.matrix == "precision":
+    def __init__(self, path: Path, matrix: str | None) -> None:
+        ending = path.suffix.lower()
+        self.path, self.is_data_file = path, ending in (*_FITS, *_HDF5)
+        self.matrix = "covariance" if self.is_data_file else matrix
+        if matrix is not None and validation.choice("matrix", matrix, _MATRICES) != self.matrix:
             raise ValueError(
                 f"A {ending} file is the data's file again, which holds a covariance. Leave out "
                 "`--matrix precision`, or name the file .npy or .txt."
             )
-        if ending == ".npy" and not self.matrix:
+        if ending == ".npy" and not matrix:
             raise ValueError(
                 "A .npy file holds one matrix. Say which, with `--matrix covariance` or "
                 "`--matrix precision`, or name the file .npz for the whole estimate."
             )
-        if self.matrix and ending in (".npz", ".csv", ".gz", ".pkl", ".json"):
+        if not self.matrix:
+            stored.check_name(path)
+        elif ending in (".npz", ".csv", ".gz", ".pkl", ".json"):
             raise ValueError(f"A bare matrix cannot be a {ending} file. Name it .npy, or .txt.")
-        if not self.matrix and not self.is_data_file:
-            stored.check_name(self.path)
 
-    @property
-    def is_data_file(self) -> bool:
-        """Whether it is the user's data file again."""
-        return self.path.suffix.lower() in (*_FITS, *_HDF5)
-
-    def describe(self, analysis: Analysis, record: Estimate) -> list[str]:
-        """Return the lines that say what was chosen, and what the file holds."""
-        if not self.matrix and not self.is_data_file:
-            whole = "The file holds the whole estimate. For one matrix alone, give `--matrix`."
-            return [*analysis.describe(record.origin["n_parameters"]), whole]
-        lines = analysis.describe(None)
-        if analysis.measurement.templates_added is not None:
-            lines.append("The window's template columns are not in the matrix: marginalise them.")
-        order = "the data file's" if self.is_data_file else _order(analysis.measurement.bins)
-        return [
-            *lines,
-            f"The order of the bins is {order}.",
-            f"Every correction is inside the {self.matrix or 'covariance'} "
-            f"({analysis.estimate.form('gaussian').note}): use it in a plain Gaussian, and switch "
-            "off the other code's own.",
-        ]
-
-    def write(self, fit: Estimate, measurement: Measurement) -> list[str]:
-        """Write the file, and return warnings about its use."""
-        if not self.matrix and not self.is_data_file:
+    def write(self, analysis: Analysis, fit: Estimate, report: Report) -> None:
+        """Write an analysis's record `fit`, and tell the `report` what the file holds."""
+        measurement, notes = analysis.measurement, report.notes
+        notes += measurement.notes
+        if not self.matrix:
             fit.save(self.path)
-            return []
+            notes += analysis.describe(fit.origin["n_parameters"])
+            notes.append(
+                "The file holds the whole estimate. For one matrix alone, give `--matrix`."
+            )
+            return
         about = {"corrected": True, "estimator": fit.estimator, "version": __version__}
-        about |= {"n_mocks": None if fit.noise == "none" else fit.n_mocks}
+        mark = stored.as_json(about | {"n_mocks": None if fit.noise == "none" else fit.n_mocks})
         matrix = fit.precision if self.matrix == "precision" else fit.corrected_covariance
-        if self.is_data_file:
-            self._write_into(fit.origin["options"], measurement, matrix, as_json(about))
-        elif self.path.suffix.lower() == ".npy":
-            with replacing(self.path) as draft, draft.open("wb") as file:
-                np.save(file, matrix)
-        else:
-            notes = [as_json(about), "Use it in a plain Gaussian, with no Hartlap or other factor."]
-            notes.append(f"The order is {_order(measurement.bins)}.")
-            with replacing(self.path) as draft:
-                text.write(draft, matrix, str(self.matrix), notes)
-        if fit.estimator == DEFAULT_ESTIMATOR or fit.noise == "none":
-            return []
-        return [
-            f"Other codes put this matrix into a plain Gaussian, where the error bars of "
-            f"`{fit.estimator}` are not honest unless the mocks far outnumber the bins. Only "
-            f"`{DEFAULT_ESTIMATOR}` is calibrated for that."
-        ]
+        order = "the data file's" if self.is_data_file else _order(measurement.bins)
+        with replacing(self.path) as draft:
+            if self.is_data_file:
+                self._write_into(draft, fit, measurement.columns, mark)
+            elif self.path.suffix.lower() == ".npy":
+                with draft.open("wb") as file:
+                    np.save(file, matrix)
+            else:
+                use = "Use it in a plain Gaussian, with no Hartlap or other factor."
+                text.write(draft, matrix, self.matrix, [mark, use, f"The order is {order}."])
+        notes += analysis.describe(None)
+        if measurement.templates_added is not None:
+            notes.append("The window's template columns are not in the matrix: marginalise them.")
+        notes.append(f"The order of the bins is {order}.")
+        notes.append(
+            f"Every correction is inside the {self.matrix} ({fit.form('gaussian').note}): use it "
+            "in a plain Gaussian, and switch off the other code's own."
+        )
+        if fit.estimator != DEFAULT_ESTIMATOR and fit.noise != "none":
+            report.warnings.append(
+                f"Other codes put this matrix into a plain Gaussian, where the error bars of "
+                f"`{fit.estimator}` are not honest unless the mocks far outnumber the bins. Only "
+                f"`{DEFAULT_ESTIMATOR}` is calibrated for that."
+            )
 
-    def _write_into(
-        self, options: Mapping[str, Any], measurement: Measurement, covariance: Array, mark: str
-    ) -> None:
-        source, kind = self.source(options)
-        if measurement.columns is None:
+    def _write_into(self, draft: Path, fit: Estimate, columns: IntArray | None, mark: str) -> None:
+        """Write the data's file again, cut to the kept `columns` and with their covariance."""
+        source, kind = self.source(fit.origin["options"])
+        if columns is None:
             raise ValueError(
                 f"The bins were joined, so they are no longer those of {source}. Leave out "
                 "`rebin` (or set it to 1), or write the matrix alone with `--matrix covariance`."
             )
-        order = np.argsort(measurement.columns)
-        content = measurement.columns[order], covariance[np.ix_(order, order)], mark
-        with replacing(self.path) as draft:
-            try:
-                if kind == "sacc":
-                    return sacc.write(draft, source, *content, self.path.suffix.lower() in _FITS)
-                return (twopoint if kind == "twopoint" else lsstypes).write(draft, source, *content)
-            except ValueError as error:
-                raise ValueError(f"{source} cannot be written again: {error}") from None
+        order = np.argsort(columns)
+        content = columns[order], fit.corrected_covariance[np.ix_(order, order)], mark
+        try:
+            if kind == "sacc":
+                return sacc.write(draft, source, *content, self.path.suffix.lower() in _FITS)
+            return (twopoint if kind == "twopoint" else lsstypes).write(draft, source, *content)
+        except ValueError as error:
+            raise ValueError(f"{source} cannot be written again: {error}") from None
 
     def source(self, options: Mapping[str, Any]) -> tuple[Path, str]:
         """Return the data's file, and its format."""

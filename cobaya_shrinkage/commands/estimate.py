@@ -10,7 +10,7 @@ import numpy as np
 from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.analysis.inputs import load_inputs
 from cobaya_shrinkage.commands.delivery import Delivery, Report
-from cobaya_shrinkage.commands.outputs import claim, figure_path, spare_inputs
+from cobaya_shrinkage.commands.outputs import claim, figure_path
 from cobaya_shrinkage.estimators import intake
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.formats.matrices import plain_numbers
@@ -50,7 +50,7 @@ def estimate_files(
 ) -> Report:
     """Estimate the covariance that the YAML's `options` describe, and write it."""
     delivery, options = Delivery(output, matrix), dict.fromkeys(READ_OPTIONS) | options
-    if (matrix or delivery.is_data_file) and {"likelihood_form", "n_parameters"} & set(options):
+    if delivery.matrix and {"likelihood_form", "n_parameters"} & set(options):
         raise ValueError(
             "This output is for a plain Gaussian, so `likelihood_form` and `n_parameters` cannot "
             "apply. Leave them out, or write the whole estimate as .npz."
@@ -58,13 +58,11 @@ def estimate_files(
     if delivery.is_data_file:
         delivery.source(options)
     paths = [output] if plot is None else [output, figure_path(plot)]
-    for path in paths:
-        spare_inputs(path, options)
-    claim(paths, force)
+    claim(paths, force, options)
     analysis = analyse(*read_files(options))
-    measurement, record = analysis.measurement, analysis.record(None, options)
-    warnings = [*measurement.warnings, *analysis.warnings, *delivery.write(record, measurement)]
+    report = Report(paths, warnings=[*analysis.measurement.warnings, *analysis.warnings])
+    delivery.write(analysis, analysis.record(None, options), report)
     if plot is not None:
-        figure = analysis.estimate.plot(measurement.target)
+        figure = analysis.estimate.plot(analysis.measurement.target)
         write_whole(plot, partial(figure.savefig, format=plot.suffix[1:].lower(), dpi=130))
-    return Report(paths, [*measurement.notes, *delivery.describe(analysis, record)], warnings)
+    return report

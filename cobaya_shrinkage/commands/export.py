@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cobaya_shrinkage.commands.delivery import Delivery, Report
-from cobaya_shrinkage.commands.outputs import claim, spare_inputs
+from cobaya_shrinkage.commands.outputs import claim
 from cobaya_shrinkage.commands.shared.run import RunInput, open_run
 from cobaya_shrinkage.likelihoods.chains import file_label
 
@@ -16,22 +16,19 @@ def export_run(
 ) -> Report:
     """Do what `export` does, and return what was chosen too."""
     Delivery(output, matrix)  # A wrong name is refused before the run is started.
-    spare_inputs(output, {"run": None if isinstance(run, Mapping) else run})
     likelihoods = open_run(run, packages_path).likelihoods
     paths = [output]
     if len(likelihoods) > 1:
         paths = [output.with_stem(f"{output.stem}.{file_label(str(like))}") for like in likelihoods]
     records = [like.record() for like in likelihoods]
-    for record, path in zip(records, paths, strict=True):
-        spare_inputs(path, record.origin["options"])
-    claim(paths, force)
-    notes, found = [], []
+    own = {} if isinstance(run, Mapping) else {"run": run}
+    claim(paths, force, own, *(record.origin["options"] for record in records))
+    report = Report(paths)
     for like, record, path in zip(likelihoods, records, paths, strict=True):
-        delivery = Delivery(path, matrix)
-        found += [f"{like}: {line}" for line in like.warnings]
-        found += delivery.write(record, like.measurement)
-        notes += [f"{like}:", *like.measurement.notes, *delivery.describe(like.analysis, record)]
-    return Report(paths, notes, found)
+        report.notes.append(f"{like}:")
+        report.warnings += [f"{like}: {line}" for line in like.warnings]
+        Delivery(path, matrix).write(like.analysis, record, report)
+    return report
 
 
 def export(

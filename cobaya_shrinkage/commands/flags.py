@@ -15,9 +15,9 @@ from cobaya_shrinkage.measurement.options import FILE_OPTIONS, OPTIONS, READ_OPT
 # The command's own argument gives the mocks. It has no use for a finished matrix, nor a ln L.
 _LEFT_OUT = ("mocks", "covariance", "covariance_n_mocks", "normalize")
 _GROUPS = {
-    "the estimate": fields(Method),
+    "the estimate": [option for option in fields(Method) if option.name not in _LEFT_OUT],
     "files and cuts (nothing is cut unless you ask)": [
-        OPTIONS[name] for name in READ_OPTIONS if name != "target"
+        OPTIONS[name] for name in READ_OPTIONS if name not in (*_LEFT_OUT, "target")
     ],
 }
 
@@ -70,7 +70,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     meanings = _meanings()
     for title, options in _GROUPS.items():
         group = parser.add_argument_group(title)
-        for option in (option for option in options if option.name not in _LEFT_OUT):
+        for option in options:
             name, kinds = option.name, (option.type, *get_args(option.type))
             is_list = any(get_origin(kind) in (tuple, Sequence) for kind in kinds)
             common: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}
@@ -84,8 +84,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def options_of(arguments: dict[str, Any]) -> dict[str, Any]:
     """Return parsed arguments with each option as YAML gives it: one value, or a list of more."""
     options = dict(arguments)
-    for name in {option.name for group in _GROUPS.values() for option in group} & set(arguments) - {
-        "covariance"
+    for name in arguments.keys() & {
+        "mocks",
+        *(o.name for group in _GROUPS.values() for o in group),
     }:
         values = [_value(word, name in FILE_OPTIONS) for word in arguments[name] or ()]
         options[name] = values[0] if len(values) == 1 else values or None

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 
-def claim(paths: Iterable[Path], force: bool) -> None:
-    """Make the folders of `paths`, after checking that none is in the way."""
+def claim(paths: Iterable[Path], force: bool, *inputs: Mapping[str, Any]) -> None:
+    """Make the folders of `paths`, if none is in the way, nor named in any options of `inputs`."""
     for path in paths:
+        for options in inputs if path.is_file() else ():
+            _spare(path, options)
         if path.is_dir():
             raise ValueError(f"{path} is a folder. Give the name of a file.")
         if path.exists() and not force:
@@ -35,10 +37,8 @@ def _names(value: Any) -> Iterator[str]:
             yield from _names(item)
 
 
-def spare_inputs(output: Path, options: Mapping[str, Any]) -> None:
+def _spare(output: Path, options: Mapping[str, Any]) -> None:
     """Refuse to write over a file that `options` name, by itself, a glob or its folder."""
-    if not output.is_file():
-        return
     root = Path(options.get("path") or "").expanduser()
     folders = output.parent, output.resolve().parent  # A link's target is what gets written.
     for option, value in options.items():
