@@ -7,7 +7,8 @@ archive's checksums reveal damage. Any trouble with the cache costs only the tim
 
 import hashlib
 import os
-from collections.abc import Callable
+import zipfile
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -61,11 +62,40 @@ def _entry(key: str) -> Path:
     return folder() / f"parsed-{digest(key, parser_version())}.npz"
 
 
+def write(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write an ``.npz`` archive, whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft, draft.open("wb") as stream:
+        np.savez(stream, **arrays)
+
+
+def read(path: Path) -> Arrays:
+    """Return an archive's arrays, or raise a `ValueError` if it is missing or damaged."""
+    if any(map(path.match, _ENTRIES)):
+        with suppress(OSError):
+            os.utime(path)  # It is now the last that `trim` would remove.
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {name.removesuffix(".npy"): _array(archive, name) for name in archive.namelist()}
+    except MemoryError:
+        raise
+    except Exception as error:  # NumPy and zipfile report damage through unrelated exceptions.
+        raise ValueError("it is damaged" if path.exists() else "it is missing") from error
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    with archive.open(name) as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        member.read()  # zipfile compares the checksum only once a member is read to its end.
+        return array
+
+
 def fetch(key: str) -> Arrays:
     """Return the arrays that `store` was given under this key, or none."""
-    # NumPy and zipfile report a damaged archive through many unrelated exceptions.
-    with suppress(Exception):
-        return _load(_entry(key))
+    with suppress(ValueError, KeyError):
+        arrays = read(entry := _entry(key))
+        if arrays.pop(_MANIFEST).tolist() == [entry.name, *arrays]:
+            return arrays
     return {}
 
 
@@ -76,37 +106,12 @@ def cached(key: str, work: Callable[[], Arrays]) -> Arrays:
     return arrays
 
 
-def _load(entry: Path) -> Arrays:
-    with entry.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
-        owner, *names = archive[_MANIFEST].tolist()
-        if owner != entry.name:
-            raise ValueError("This entry was written for another input.")
-        arrays = {}
-        for place, name in enumerate(names):
-            with archive.zip.open(f"arr_{place}.npy") as member:
-                arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
-                # zipfile compares the checksum only once a member is read to its end.
-                if member.read():
-                    raise ValueError("This entry is damaged.")
-    mark_used(entry)
-    return arrays
-
-
 def store(key: str, arrays: Arrays) -> None:
     """Keep named arrays of numbers or text. The `key` has all that they depend on."""
     entry = _entry(key)
     with suppress(OSError):
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        manifest: dict[str, Any] = {_MANIFEST: np.array([entry.name, *arrays])}
-        with replacing(entry) as draft, draft.open("wb") as stream:
-            np.savez(stream, *arrays.values(), **manifest)
+        write(entry, arrays | {_MANIFEST: np.array([entry.name, *arrays])})
         trim()
-
-
-def mark_used(entry: Path) -> None:
-    """Make an entry the last that `trim` would remove."""
-    with suppress(OSError):
-        os.utime(entry)
 
 
 def trim() -> None:

@@ -5,7 +5,8 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from cobaya_shrinkage.models.prediction import GROWTH, Tables
-from cobaya_shrinkage.theories.emulator import exact_steps, kriging
+from cobaya_shrinkage.support import cache
+from cobaya_shrinkage.theories.emulator import kriging
 from cobaya_shrinkage.theories.emulator.kriging import Kriging, most_informative
 from cobaya_shrinkage.theories.emulator.sampling import explore
 from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Region, Surrogate, edges
@@ -115,11 +116,11 @@ def test_the_penalty_starts_at_the_boundary_and_only_grows(surrogate):
 
 def test_a_stored_emulator_gives_the_same_bits_and_a_pickle_is_not_opened(surrogate, tmp_path):
     path, point = tmp_path / "emulator.npz", np.array([0.93, 0.17])
-    exact_steps.write(path, surrogate.arrays())
-    again = Surrogate.from_arrays(exact_steps.read(path))
+    cache.write(path, surrogate.arrays())
+    again = Surrogate.from_arrays(cache.read(path))
     np.testing.assert_array_equal(
         again(point).tables["a"].basis, surrogate(point).tables["a"].basis
     )
-    exact_steps.write(path, surrogate.arrays() | {"about": np.array([{}], dtype=object)})
+    cache.write(path, surrogate.arrays() | {"about": np.array([{}], dtype=object)})
     with pytest.raises(ValueError, match="damaged"):
-        exact_steps.read(path)
+        cache.read(path)

@@ -18,7 +18,6 @@ from cobaya.model import Model
 from cobaya_shrinkage.models.protocol import Params
 from cobaya_shrinkage.support import cache
 from cobaya_shrinkage.support.arrays import Array
-from cobaya_shrinkage.support.files import replacing
 from cobaya_shrinkage.theories import boltzmann, internals, points
 from cobaya_shrinkage.theories.emulator.stand_in import Needs, StandIn
 from cobaya_shrinkage.theories.emulator.surrogate import Prediction
@@ -31,30 +30,10 @@ _IDLE = ("stop_at_error", "speed", "version", "input_params", "output_params")
 _SAME = 1e-5
 
 
-def write(path: Path, arrays: Mapping[str, Any]) -> None:
-    """Write an ``.npz`` archive, whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft, draft.open("wb") as stream:
-        np.savez(stream, **arrays)
-
-
-def read(path: Path) -> dict[str, Any]:
-    """Return an archive's arrays, or raise a `ValueError` if it is missing or damaged."""
-    if path.is_relative_to(cache.folder() / "emulator"):
-        cache.mark_used(path)
-    try:
-        with path.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
-            return dict(archive)
-    except MemoryError:
-        raise
-    except Exception as error:  # NumPy and zipfile report damage through unrelated exceptions.
-        raise ValueError("it is damaged" if path.exists() else "it is missing") from error
-
-
 def _steps(folder: Path) -> Iterator[Step]:
     for path in sorted(folder.glob("step-*.npz")):
         with suppress(ValueError):  # A damaged one is as good as none.
-            yield read(path)
+            yield cache.read(path)
 
 
 class _RestOfRun(Likelihood):
@@ -209,7 +188,9 @@ class ExactCode:
         """Return `step`, once it is on disk, so that no kill can lose it."""
         if (step := self.step(values)) is not None:
             with suppress(OSError):  # Trouble with the cache costs only time.
-                write(self._folder / f"step-{cache.digest(step['inputs'].tolist())[:24]}.npz", step)
+                cache.write(
+                    self._folder / f"step-{cache.digest(step['inputs'].tolist())[:24]}.npz", step
+                )
         return step
 
     def _still_gives(self, old: Step) -> bool:

@@ -12,7 +12,7 @@ from cobaya.theory import Provider
 from cobaya_shrinkage.support import cache, validation
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.theories import internals, parallel
-from cobaya_shrinkage.theories.emulator.exact_steps import ExactCode, read, write
+from cobaya_shrinkage.theories.emulator.exact_steps import ExactCode
 from cobaya_shrinkage.theories.emulator.host import Predictor
 from cobaya_shrinkage.theories.emulator.stand_in import StandIn
 from cobaya_shrinkage.theories.emulator.surrogate import Prediction, Surrogate
@@ -75,7 +75,7 @@ class Emulator(StandIn):
         self._propose(samples)
 
     def _load(self, path: Path) -> Surrogate:
-        surrogate = Surrogate.from_arrays(read(path))
+        surrogate = Surrogate.from_arrays(cache.read(path))
         if not surrogate.serves(self.exact.keys):
             raise ValueError("it was trained for other parameters, samples or distances")
         return surrogate
@@ -112,10 +112,10 @@ class Emulator(StandIn):
         surrogate, errors = training.run(self.tolerance, self.max_steps)
         if surrogate.keys == self.exact.keys:
             with suppress(OSError):
-                write(self.exact.trained, surrogate.arrays())
+                cache.write(self.exact.trained, surrogate.arrays())
             cache.trim()
         if own:
-            write(own, surrogate.arrays())
+            cache.write(own, surrogate.arrays())
         summary = f"The emulator passed after {training.n_steps} new exact steps: {errors}."
         return surrogate, summary, training.n_steps, training.modes[0]
 
