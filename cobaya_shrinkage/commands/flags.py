@@ -22,10 +22,8 @@ _GROUPS = {
 }
 
 
-def _scalar(word: Any) -> Any:
+def _scalar(word: str) -> Any:
     """Return a number or a truth value for a word that is one. PyYAML takes 1e-2 for text."""
-    if not isinstance(word, str):
-        return word
     for kind in (int, float):
         with suppress(ValueError):
             return kind(word)

@@ -1,7 +1,6 @@
 """`cobaya-shrinkage compare`: which estimator suits these mocks."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,25 +8,17 @@ from pathlib import Path
 from cobaya import mpi
 from threadpoolctl import threadpool_limits
 
-from cobaya_shrinkage.commands.compare.contest import SHOWN_SETS, Contest, Row, contenders
-from cobaya_shrinkage.commands.compare.exact_grid import GridModel
+from cobaya_shrinkage.commands.compare.contest import SHOWN_SETS, Contest, Row
 from cobaya_shrinkage.commands.compare.figures import figures
 from cobaya_shrinkage.commands.compare.standings import Standings, write_csv
-from cobaya_shrinkage.commands.shared.linearised import LinearModel
 from cobaya_shrinkage.commands.shared.page import Findings, Output, claim_report
 from cobaya_shrinkage.commands.shared.refits import Trial, disjoint_sets, folds
-from cobaya_shrinkage.commands.shared.run import Run, RunInput, open_run, term
-from cobaya_shrinkage.estimators.build import build
-from cobaya_shrinkage.estimators.contract import Request
-from cobaya_shrinkage.estimators.empirical_bayes.estimator import approximate_estimate
+from cobaya_shrinkage.commands.shared.run import RunInput, open_run
 from cobaya_shrinkage.estimators.guard import guard
 from cobaya_shrinkage.estimators.intake import checked_mocks
 from cobaya_shrinkage.estimators.table import ESTIMATORS
-from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, TheoryError
 from cobaya_shrinkage.support import validation
 
-# A reference needs this many mocks a bin, and this many in all.
-_REFERENCE_PER_BIN, _REFERENCE_LEAST = 8, 200
 _LEAST_MOCKS = 4
 # Sizes that only the figures want are left out where both n and d exceed this: NERCOME is slow.
 _LARGEST_UNASKED = 100
@@ -46,26 +37,6 @@ class Comparison(Findings[Standings]):
         parameters = [name for part in self.sections for name in part.contest.names]
         write_csv(self.rows, parameters, folder / "summary.csv")
         self.write_page("compare", {s.name: [*figures(s)] for s in self.sections}, folder, jobs)
-
-
-def _contest(run: Run, like: ShrinkageLikelihood, request: Request, names: list[str]) -> Contest:
-    """Return the contest of the named estimators on the request's mocks."""
-    (total, d), method = request.mocks.shape, like.analysis.method
-    reference, guide = None, replace(term(like), added=None)
-    if total >= max(_REFERENCE_PER_BIN * d, _REFERENCE_LEAST):
-        reference = build("sample", Request(request.mocks, request.bins))
-        guide = replace(guide, covariance=reference.covariance, form=reference.form("gaussian"))
-    fit = run.best_fit([guide])
-    linear = LinearModel.around(fit, guide.data, reference)
-    posterior: GridModel | LinearModel | None = linear if reference else None
-    if reference and len(fit.names) <= 2 and not like.priors:
-        with suppress(TheoryError):  # It rejects part of the grid. The report names the method.
-            posterior = GridModel(fit, guide.data, reference, lambda point: guide.rows(point)[0])
-    if request.approximate is not None:  # Kept now, or each trial's copy would estimate it again.
-        approximate_estimate(request.approximate, None, request)
-    entrants = contenders(request, names, method.target_file, method.standardize)
-    n_parameters = like.analysis.n_parameters(like.n_counted)
-    return Contest(request, entrants, fit.names, n_parameters, linear, posterior, reference)
 
 
 def _plan(contest: Contest, sizes: list[int], max_sets: int) -> tuple[list[int], list[Trial]]:
@@ -158,7 +129,7 @@ def compare(
             found = guard(request.mocks, pool.mock_ids, like.analysis.method.allow, pool.bins)
             notes += [f"{like}, among all its mocks: {line}" for line in found]
         with threadpool_limits(1, "blas"):
-            contest = mpi.share(_contest(opened, like, request, [*names]))
+            contest = mpi.share(Contest(opened, like, request, names))
         shown, trials = _plan(contest, [*dict.fromkeys(sizes)], max_sets)
         results = contest.run(trials, opened.map, f"Comparing on {like}")
         sections.append(Standings(str(like), contest, results, shown))

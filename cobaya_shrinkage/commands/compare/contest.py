@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,10 +12,15 @@ from scipy.linalg import eigvalsh
 from cobaya_shrinkage.commands.compare.exact_grid import GridModel
 from cobaya_shrinkage.commands.shared.linearised import LinearModel
 from cobaya_shrinkage.commands.shared.refits import Mapper, Recipe, Trial, held_out_noise
+from cobaya_shrinkage.commands.shared.run import Run, term
+from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.contract import Request
+from cobaya_shrinkage.estimators.empirical_bayes.estimator import approximate_estimate
+from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.table import ESTIMATORS, FORMS_FOR
 from cobaya_shrinkage.estimators.targets import usable_targets
+from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood, TheoryError
 from cobaya_shrinkage.support.arrays import Array
 
 # One contender's scores at one size: each of `Contest.measures`, on every set that has it.
@@ -23,6 +28,8 @@ Scores = defaultdict[Any, list[Any]]
 # A line of the table, by column.
 Row = dict[str, Any]
 
+# A reference needs this many mocks a bin, and this many in all.
+_REFERENCE_PER_BIN, _REFERENCE_LEAST = 8, 200
 SHOWN_SETS = 3
 # Past this, eigenvalues cost more than most estimates, and only the shown sets get them.
 _MANY_BINS = 200
@@ -64,26 +71,23 @@ class Contender(NamedTuple):
 Results = dict[int, dict[Contender, Scores]]
 
 
-def contenders(
-    request: Request, estimators: Sequence[str], target_file: str | None, standardize: bool | None
-) -> dict[Contender, Recipe]:
+def _contenders(request: Request, names: Sequence[str], method: Method) -> dict[Contender, Recipe]:
     """Return every estimator with each target that the bins allow, and with the user's own."""
     found, alone = {}, replace(request, approximate=None)
-    for name in estimators:
+    for name in names:
         line = ESTIMATORS[name]
         # An estimator with no default target chooses among its targets by itself.
         for target in usable_targets(request.bins) if line.default_target else [None]:
             found[Contender(name, target)] = replace(alone, target=target)
-        if line.targets and target_file:
-            found[Contender(name, target_file)] = alone
+        if line.targets and method.target_file:
+            found[Contender(name, method.target_file)] = alone
         if line.targets and request.approximate is not None:
             found[Contender(name, approximate_mocks=True)] = replace(request, target=None)
-    return {one: Recipe(one.estimator, own, standardize) for one, own in found.items()}
+    return {one: Recipe(one.estimator, own, method.standardize) for one, own in found.items()}
 
 
-@dataclass(frozen=True, eq=False)
 class Contest:
-    """All that a trial needs, in a form that can be sent to another process.
+    """All that a trial of some `estimators` needs, in a form that can be sent to another process.
 
     Attributes
     ----------
@@ -93,22 +97,33 @@ class Contest:
         The `Recipe` of each.
     names : list of str
         The fitted parameters.
-    n_parameters : int
+    reference : Estimate or None
+        What losses are taken against, if the mocks are enough for one.
     linear : LinearModel
         For coverage.
     posterior : GridModel, LinearModel or None
         For the posterior of the data; None with no reference.
-    reference : Estimate or None
-        What losses are taken against.
     """
 
-    request: Request
-    contenders: dict[Contender, Recipe]
-    names: list[str]
-    n_parameters: int
-    linear: LinearModel
-    posterior: GridModel | LinearModel | None
-    reference: Estimate | None
+    def __init__(
+        self, run: Run, like: ShrinkageLikelihood, request: Request, estimators: Sequence[str]
+    ) -> None:
+        total, d = request.mocks.shape
+        reference, guide = None, replace(term(like), added=None)
+        if total >= max(_REFERENCE_PER_BIN * d, _REFERENCE_LEAST):
+            reference = build("sample", Request(request.mocks, request.bins))
+            guide = replace(guide, covariance=reference.covariance, form=reference.form("gaussian"))
+        fit = run.best_fit([guide])
+        self.request, self.names, self.reference = request, fit.names, reference
+        self.n_parameters = like.analysis.n_parameters(like.n_counted)
+        self.linear = LinearModel.around(fit, guide.data, reference)
+        self.posterior: GridModel | LinearModel | None = self.linear if reference else None
+        if reference and len(fit.names) <= 2 and not like.priors:
+            with suppress(TheoryError):  # It rejects part of the grid. The report names the method.
+                self.posterior = GridModel(fit, guide, reference)
+        if request.approximate is not None:  # Kept now, or each trial would estimate it again.
+            approximate_estimate(request.approximate, None, request)
+        self.contenders = _contenders(request, estimators, like.analysis.method)
 
     def run(self, trials: Sequence[Trial], mapper: Mapper, label: str) -> Results:
         """Score every contender on every trial."""

@@ -2,13 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Callable
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
 
-from cobaya_shrinkage.analysis.best_fit import BestFit
+from cobaya_shrinkage.analysis.best_fit import BestFit, Term
 from cobaya_shrinkage.commands.shared.linearised import Marginals, Surface
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.forms.family import Form
@@ -23,13 +22,7 @@ class GridModel:
     Kaiser's. The grid is densest at the best fit.
     """
 
-    def __init__(
-        self,
-        fit: BestFit,
-        data: Array,
-        reference: Estimate,
-        vector: Callable[[dict[str, float]], Array],
-    ) -> None:
+    def __init__(self, fit: BestFit, term: Term, reference: Estimate) -> None:
         self.axes, nodes, splines, log_priors = [], [], [], []
         for line, best, error in zip(fit.parameters, fit.values, fit.errors, strict=True):
             bounds = np.array([line.low, line.high])
@@ -43,7 +36,7 @@ class GridModel:
         self._log_prior = np.sum(np.meshgrid(*log_priors, indexing="ij"), axis=0)
         corners = progress([*itertools.product(*nodes)], "Model grid")
         points = (fit.point | dict(zip(fit.names, corner, strict=True)) for corner in corners)
-        residuals = data - np.array([vector(point) for point in points])
+        residuals = term.data - np.array([term.rows(point)[0] for point in points])
 
         # The residuals span few directions (four for Kaiser), so each estimate costs little.
         left, singular, right = np.linalg.svd(residuals @ reference.whitener.T, full_matrices=False)
