@@ -19,7 +19,6 @@ from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import IntArray
 from cobaya_shrinkage.support.files import replacing
 
-_MATRICES = ("covariance", "precision")
 _FITS, _HDF5 = (".fits", ".fit", ".sacc"), (".h5", ".hdf5", ".hdf")
 _ENDINGS = {"sacc": _FITS + _HDF5, "twopoint": _FITS, "lsstypes": _HDF5}
 
@@ -47,7 +46,9 @@ class Delivery:
         ending = path.suffix.lower()
         self.path, self.is_data_file = path, ending in (*_FITS, *_HDF5)
         self.matrix = "covariance" if self.is_data_file else matrix
-        if matrix is not None and validation.choice("matrix", matrix, _MATRICES) != self.matrix:
+        if matrix is not None:
+            validation.choice("matrix", matrix, ("covariance", "precision"))
+        if self.is_data_file and matrix == "precision":
             raise ValueError(
                 f"A {ending} file is the data's file again, which holds a covariance. Leave out "
                 "`--matrix precision`, or name the file .npy or .txt."
@@ -73,19 +74,8 @@ class Delivery:
                 "The file holds the whole estimate. For one matrix alone, give `--matrix`."
             )
             return
-        about = {"corrected": True, "estimator": fit.estimator, "version": __version__}
-        mark = stored.as_json(about | {"n_mocks": None if fit.noise == "none" else fit.n_mocks})
-        matrix = fit.precision if self.matrix == "precision" else fit.corrected_covariance
         order = "the data file's" if self.is_data_file else _order(measurement.bins)
-        with replacing(self.path) as draft:
-            if self.is_data_file:
-                self._write_into(draft, fit, measurement.columns, mark)
-            elif self.path.suffix.lower() == ".npy":
-                with draft.open("wb") as file:
-                    np.save(file, matrix)
-            else:
-                use = "Use it in a plain Gaussian, with no Hartlap or other factor."
-                text.write(draft, matrix, self.matrix, [mark, use, f"The order is {order}."])
+        self._write_matrix(fit, measurement.columns, order)
         notes += analysis.describe(None)
         if measurement.templates_added is not None:
             notes.append("The window's template columns are not in the matrix: marginalise them.")
@@ -100,6 +90,20 @@ class Delivery:
                 f"`{fit.estimator}` are not honest unless the mocks far outnumber the bins. Only "
                 f"`{DEFAULT_ESTIMATOR}` is calibrated for that."
             )
+
+    def _write_matrix(self, fit: Estimate, columns: IntArray | None, order: str) -> None:
+        about = {"corrected": True, "estimator": fit.estimator, "version": __version__}
+        mark = stored.as_json(about | {"n_mocks": None if fit.noise == "none" else fit.n_mocks})
+        matrix = fit.precision if self.matrix == "precision" else fit.corrected_covariance
+        with replacing(self.path) as draft:
+            if self.is_data_file:
+                self._write_into(draft, fit, columns, mark)
+            elif self.path.suffix.lower() == ".npy":
+                with draft.open("wb") as file:
+                    np.save(file, matrix)
+            else:
+                use = "Use it in a plain Gaussian, with no Hartlap or other factor."
+                text.write(draft, matrix, str(self.matrix), [mark, use, f"The order is {order}."])
 
     def _write_into(self, draft: Path, fit: Estimate, columns: IntArray | None, mark: str) -> None:
         """Write the data's file again, cut to the kept `columns` and with their covariance."""

@@ -82,10 +82,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def options_of(arguments: dict[str, Any]) -> dict[str, Any]:
     """Return parsed arguments with each option as YAML gives it: one value, or a list of more."""
     options = dict(arguments)
-    for name in arguments.keys() & {
-        "mocks",
-        *(o.name for group in _GROUPS.values() for o in group),
-    }:
+    flags = [option.name for group in _GROUPS.values() for option in group]
+    for name in arguments.keys() & {"mocks", *flags}:
         values = [_value(word, name in FILE_OPTIONS) for word in arguments[name] or ()]
         options[name] = values[0] if len(values) == 1 else values or None
     return options
