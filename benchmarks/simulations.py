@@ -1,6 +1,6 @@
 """The figures of docs/simulations.md: python benchmarks/simulations.py DATA [TABLE ...].
 
-DATA is the folder that holds `suites`. All tables take about 20 minutes on one core.
+DATA is the folder that holds `suites`. All tables take about 12 minutes on one core.
 """
 
 import sys
@@ -243,14 +243,18 @@ def coulton_wandelt(differences, rng):
 
 
 def forecasts(suites=40, n=20):
-    """A signal is the squared length of a whitened derivative, over that of its noise."""
+    """A signal is the squared length of a whitened derivative, over that of its noise.
+
+    The derivatives overlap, but in the last rows, where they are orthogonal.
+    """
     row("Signals", "Seeds", "Range holds", "Infinite", "Error in ln σ", "Standard", "Combined")
     shapes = np.array([MEAN, MEAN * X, SIGMA * np.sin(4 * X)])
     shapes /= np.linalg.norm(shapes @ WHITE, axis=1, keepdims=True)
-    cases = (0.25, 0.25, 0.25), (0.5, 0.5, 0.5), (1, 1, 1), (4, 2, 0), (20, 20, 20)
-    for signals, matched in product(cases, (True, False)):
+    apart = np.linalg.qr((shapes @ WHITE).T)[0].T @ np.linalg.inv(WHITE)
+    cases = [(shapes, one) for one in ([0.25] * 3, [0.5] * 3, [1] * 3, [4, 2, 0], [20] * 3)]
+    for (units, signals), matched in product([*cases, (apart, [2, 2, 0])], (True, False)):
         power = np.mean(((NOISE[1:] - NOISE[0]) @ WHITE) ** 2) if matched else 2
-        slopes, acts = shapes * np.sqrt(np.c_[[*signals]] * D * power / n), np.greater(signals, 0)
+        slopes, acts = units * np.sqrt(np.c_[[*signals]] * D * power / n), np.greater(signals, 0)
         exact, found = errors_of((white := slopes[acts] @ WHITE) @ white.T), []
         for seed in range(suites):
             mocks, noise, _ = stepped(rng := np.random.default_rng(seed), n, matched)

@@ -89,14 +89,14 @@ class DataVector(ShrinkageLikelihood):
     def _priors(self, suite: Suite) -> list[Any]:
         """Return each parameter's quantile function. One that has no prior spans the suite."""
         run, found = self.provider and self.provider.model, list[Any]()
-        given = dict(zip(run.prior.params, run.prior.pdf, strict=True)) if run else {}
+        self._pdfs = dict(zip(run.prior.params, run.prior.pdf, strict=True)) if run else {}
         fixed = run.parameterization.constant_params() if run else {}
         free = "extrapolation" in self._method.allow or are_steps(suite.points)
         for name, low, high in zip(self._names, suite.low, suite.high, strict=True):
             if run and name not in self.input_params:
                 raise ValueError(f"Steps around a point span no range. Give `{name}` a prior.")
             flat = partial(np.interp, xp=[0, 1], fp=[fixed.get(name, low), fixed.get(name, high)])
-            found.append(given[name].ppf if name in given else flat)
+            found.append(self._pdfs[name].ppf if name in self._pdfs else flat)
             a, b = found[-1]([0, 1])
             if not free and max(low - a, b - high) > 1e-3 * (high - low):
                 raise ValueError(
@@ -113,7 +113,7 @@ class DataVector(ShrinkageLikelihood):
         model.form = self.analysis.form(self.n_counted)
         points, cube = model.sample(found.data, priors)
         self.posterior, error = dict(zip(self._names, points.T, strict=True)), model.error(points)
-        wide = np.array(self._names)[(cube.std(axis=0) > _ONLY_PRIOR) & (np.ptp(points, 0) > 0)]
+        wide = np.intersect1d([*self._pdfs], np.array(self._names)[cube.std(axis=0) > _ONLY_PRIOR])
         self._say([str(model)], [f"The posterior of `{name}` is only its prior." for name in wide])
         # The commands count the model's error as they do a window's templates: no export holds it.
         found = replace(found, added=error, templates_added=error)

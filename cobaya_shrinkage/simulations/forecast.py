@@ -38,7 +38,7 @@ class Forecast:
             lines.append(
                 f"{name} = {self.point[name]:g} ± {self.errors[name]:.3g} (90% range {low:.3g} to "
                 f"{high:.3g}; plain Fisher {self.plain[name]:.3g}). "
-                + (f"To settle it to 10%: {more}." if self.more[name] else "It is settled to 10%.")
+                + (f"To settle it to 10%: {more}." if self.more[name] else "Enough simulations.")
             )
         return "\n".join(lines)
 
@@ -73,13 +73,13 @@ def forecast(surface: Surface, at: Any, scale: float, mocks: Estimate, count: in
     alone = power(np.eye(p))
     fits = signal_fits(alone, d, _LEAST)[1]
     odds = special.logsumexp(fits, axis=1, b=1 / fits.shape[1]) + alone / 2
-    acts = rng.random((_DRAWS, p)) < special.expit(odds)
-    marginal = [_covariance(drawn * (acts | own)[..., None])[:, own, own] for own in np.eye(p) > 0]
-    units, found = np.sqrt(scale) * surface.half, np.hstack(marginal)
-    errors = units * np.sqrt(_covariance(np.hstack(list(drawn))).diagonal() * _DRAWS)
+    acts = (rng.random((_DRAWS, p)) < special.expit(odds)) | np.eye(p, dtype=bool)[:, None]
+    held, units = drawn * acts[..., None], np.sqrt(scale) * surface.half
+    pooled = _covariance(held.swapaxes(1, 2).reshape(p, p, -1)) * _DRAWS
+    errors = units * np.sqrt(np.einsum("iii->i", pooled))
     # The mocks leave the variance along a direction uncertain too.
     doubt = 2 / mocks.n_mocks + mocks.diagnostics.get("expected_loss", 0) ** 2 / d
-    found *= rng.lognormal(0, np.sqrt(doubt), (_DRAWS, 1))
+    found = np.einsum("inii->ni", _covariance(held)) * rng.lognormal(0, doubt**0.5, (_DRAWS, 1))
     low, median, high = units * np.sqrt(np.quantile(found, [0.05, 0.5, 0.95], axis=0))
     low *= np.minimum(errors / median, 1)  # Each draw's own noise skews its inverse upwards.
 

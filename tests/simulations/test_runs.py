@@ -167,3 +167,8 @@ def test_mpi_ranks_share_one_model(tmp_path):
     first, second = re.findall("ln L = (.*?);", printed)
     assert first == second
     assert printed.count("40 simulations") == 1
+
+
+def test_a_computed_parameter_has_no_prior_to_be_named_for(steps):
+    params = {"a": PRIORS["a"], "b": {"value": "lambda a: a / 3"}}
+    assert not only(model_of("DataVector", params, **steps[0], estimator="qis")).warnings
