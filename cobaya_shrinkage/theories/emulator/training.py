@@ -131,7 +131,7 @@ class Training(Host):
         Half of the squared error lies in a hundredth of the posterior, which the few points of a
         test often miss. This sees hundreds of points, and costs no exact step.
         """
-        points = self.rng.permutation(np.concatenate(self.modes))[:_CANDIDATES]
+        points = self.rng.permutation(np.concatenate(self.modes))[: 2 * _CANDIDATES]
         pair = surrogate, self._refit(thinned=True)
         values = np.array([[self.log_posterior(one, point) for point in points] for one in pair])
         return float(np.sqrt(np.mean(np.diff(values.clip(-1e30), axis=0) ** 2)))
@@ -188,14 +188,16 @@ class Training(Host):
         """Return whether the emulator passes its test and covers its own posterior, or why not."""
         # While points are few, more are cheap, and buy a margin.
         goal = tolerance * np.clip(len(surrogate.first.nodes) / _MANY_POINTS, 0.75, 1)
-        # Old samples may show that it is not yet worth a test, but only new ones that it is.
-        if not self._settled or (doubt := self._doubt(surrogate)) <= goal:
+        # Old samples may show that a test is far off. Near one, new samples join them, since each
+        # short run meets only some of the tails.
+        if not self._settled or (doubt := self._doubt(surrogate)) <= 2 * goal:
+            earlier, self._settled = self.modes if self._settled else [], False
             self._follow(surrogate)
-            self._settled = False
+            self.modes[0] = np.concatenate([*earlier, self.modes[0]])
             if not self._covers(surrogate, self.modes):
                 return False, "the posterior reaches beyond the trained region"
             doubt = 0.0 if surrogate is self._stored else self._doubt(surrogate)
-        self._settled = goal < doubt < _SETTLED and len(self.modes) == 1
+        self._settled = 0 < doubt < _SETTLED and len(self.modes) == 1
         passed, words = False, f"ln L moves by {doubt:.2g} if a fifth of them are left out"
         if doubt <= goal:
             passed, words = self._test(surrogate, tolerance)
@@ -224,6 +226,7 @@ class Training(Host):
                     break
                 met.append(self.region(found))
                 verdict = f"the posterior may have another mode, at {self._place(found)}"
+                self._settled = False
             if (left := max_steps - self.n_steps) <= 0:
                 raise ValueError(
                     f"The emulator has not passed its test after {self.n_steps} exact steps: "
