@@ -12,6 +12,7 @@ import pytest
 from runs import info_of, model_of, only, write_multipoles
 from scipy import stats
 from scipy.interpolate import RBFInterpolator
+from spectra import lognormal_survey
 
 from cobaya_shrinkage import DataVector, check, compare, estimate, fit
 from cobaya_shrinkage.commands.check import error_bars, gaussianity, pairs
@@ -447,6 +448,25 @@ def test_the_methods_cite_only_what_was_used_and_names_stay_text(report, tmp_pat
         section = replace(report[0].sections[1], analysis=like.analysis)
         write_methods([section], tmp_path)
         assert cited(tmp_path) == keys | model
+
+
+def test_angular_correlations_are_cut_at_small_angles_and_cite_their_target(tmp_path):
+    mocks, bins = lognormal_survey(9, lenses=1, sources=1, bands=5, side=64)
+
+    class Amplitude(DataVector):
+        def model_vector(self, a):
+            return a * mocks.mean(axis=0)
+
+    columns = {name: bins[name] for name in ("kind", "first", "second")}
+    np.savez(tmp_path / "3x2.npz", data=mocks[0], mocks=mocks[1:], theta=bins.theta, **columns)
+    files = dict.fromkeys(("data", "mocks"), str(tmp_path / "3x2.npz"))
+    run = {"likelihood": {"toy": {"external": Amplitude, **files}}, "params": {"a": WIDE}}
+    drift = check(run, tmp_path / "out", jobs=1).sections[0].verdicts[1].figures[0].panels[0]
+    cuts, values, band, _ = drift.args
+    # Each step adds smaller angles, so the error falls.
+    np.testing.assert_allclose(cuts, np.unique(bins.theta)[3::-1])
+    assert (band[2] - values)[0] > (band[2] - values)[-1]
+    assert cited(tmp_path / "out") == {"Hall2019", "Joachimi2008"}
 
 
 def test_every_command_takes_a_template_with_bao_entries(tmp_path):
