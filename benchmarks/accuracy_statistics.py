@@ -63,14 +63,14 @@ def score(sample, n, count, directed=True, approximate=None):
     )
 
 
-def _tables(samples, count, n=24):
+def _tables(samples, count, n_generic, n=24):
     """Print the losses, then the coverages; `samples` maps a name to its mocks and blind half."""
     header("Set", "d", "Loss", "Blind", "As `Bins`", "Worth", "Loss, n = 100", "Time (s)")
     lines, holds, gap = [], [], 0
     for name, (sample, blind) in samples.items():
         few, many = score(sample, n, count), score(sample, 100, count)
         undirected = score(sample, n, count, directed=False)
-        generic = few if type(sample.bins) is Bins else score(sample.generic(), n, count // 2)
+        generic = few if type(sample.bins) is Bins else score(sample.generic(), n, n_generic)
         unseen = few if blind is None else score(blind, n, count)
         losses = (f"{one.loss:.2f}" for one in (few, unseen, generic))
         d = len(sample.bins)
@@ -99,9 +99,8 @@ def statistics(data, count):
     for name, make in SEEN.items():
         sample = make(data)
         samples[name] = sample, replace(sample, mocks=np.array_split(sample.mocks, 2)[1])
-    _tables(
-        samples | {f"{name} (unseen)": (make(data), None) for name, make in UNSEEN.items()}, count
-    )
+    samples |= {f"{name} (unseen)": (make(data), None) for name, make in UNSEEN.items()}
+    _tables(samples, count, count // 2)
     box = samples["pk_box, as `Bins`"][0]
     later = build("empirical_bayes", Request(box.mocks[100:], box.bins))
     rate = covered(later, box.mocks, amplitude_and_slope(box.mocks, box.bins))[0, 0, 0]
@@ -117,7 +116,7 @@ def angular(data, count):
     }
     samples["Lognormal survey, ξ±, γt and w"] = Sample(*lognormal_survey(2000, 2))
     samples |= {f"cmb_b_modes, ℓ < {x}": load(data, "cmb_b_modes", high=x) for x in (300, 1000)}
-    _tables({name: (sample, None) for name, sample in samples.items()}, count)
+    _tables({name: (sample, None) for name, sample in samples.items()}, count, count)
     header("Set", "d", "n", "Sets", "Loss", "68.3%", "95.4%", "Time (s)")
     wishart, regions = Sample(*three_by_two(2000, seed=7)), load(data, "gamma_t_jackknife")
     for name, one, n, sets in (

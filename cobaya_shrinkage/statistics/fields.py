@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cobaya_shrinkage.statistics.physical import Physical, Values
+from cobaya_shrinkage.statistics.physical import NoTargetError, Physical, Values
 from cobaya_shrinkage.support.arrays import Array
 
 # Eigenvalues of the fields' correlations are kept above a floor, so that Ĉ is positive definite.
@@ -62,6 +62,8 @@ class FieldCovariance(Physical):
         self.signal = np.zeros((len(usual), n, n))
         self.signal[:, a, b] = self.signal[:, b, a] = spectra
         sizes = np.median(np.abs(self.signal) / usual[:, None, None], axis=0)
+        if not (sizes[unseen].any(axis=1).all() and sizes[a, b][a == b].all()):
+            raise NoTargetError("it needs each field's signal in the mocks' mean")
 
         def misfit(logs: Array) -> Array:
             level = sizes.diagonal().copy()

@@ -11,6 +11,7 @@ from spectra import lognormal_survey
 
 from cobaya_shrinkage import AngularCorrelationBins, Bins, JointBins, estimate
 from cobaya_shrinkage.statistics.angular_correlation import AngularCorrelationCovariance
+from cobaya_shrinkage.statistics.physical import NoTargetError
 
 ORDERS = {"xi_plus": 0, "xi_minus": 4, "gamma_t": 2, "w": 0}
 EDGES = np.geomspace(4, 200, 7)
@@ -137,6 +138,12 @@ def test_a_strong_mode_that_theory_lacks_stops_an_estimate_with_no_directions(kn
     mode = np.sqrt(truth.diagonal()) * (bins.kind == "xi_minus") * np.where(bins.second, 2, -2)
     with pytest.raises(ValueError, match="fluctuate together"):
         estimate(drawn(mean, truth + np.outer(mode, mode)), bins=bins)
+
+
+def test_mocks_with_no_signal_have_no_target(known):
+    half = np.random.default_rng(0).integers(-999, 999, (12, 72)).astype(float)
+    with pytest.raises(NoTargetError, match="each field's signal"):
+        known[0].physical(np.vstack([half, -half]))
 
 
 def test_masked_lognormal_maps_gain_from_the_target():
