@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cobaya_shrinkage.formats.contents import Vectors
+from cobaya_shrinkage.formats.coordinates import labelled
 from cobaya_shrinkage.formats.matrices import theory_bins
 from cobaya_shrinkage.formats.names import SPECTRUM
 from cobaya_shrinkage.measurement.alignment import aligned
@@ -30,6 +31,8 @@ def kept_rows(cuts: Selection, ells: tuple[int, ...] | None = None, width: int =
     """
     window = cuts.inputs.matrices["window"]
     rows = window.bins if window.bins and (window.bins.is_located or not ells) else None
+    if rows and ells and not rows.is_labelled and len(rows) % len(ells) == 0:
+        rows = labelled(rows, np.repeat(ells, len(rows) // len(ells)))
     # Its columns are vectors on the data's bins, as mocks are, and their numbers settle its way.
     ids = np.arange(width) if width in window.values.shape else None
     columns = replace(window, values=window.values.T, bins=rows, ids=ids, header=(), by_row=True)

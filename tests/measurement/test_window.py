@@ -48,6 +48,12 @@ def test_axes_are_in_the_order_that_the_user_states(tmp_path):
     assert_allclose(model(found), theory(K)[KEPT])
 
 
+def test_the_multipoles_of_rows_that_state_only_k_are_the_users(tmp_path):
+    name = save(tmp_path, "w.npz", window=np.eye(36)[np.r_[12:24, :12]], k=K)
+    found = multipoles(tmp_path, window=name, **BARE_AXES | {"window_ells_out": [2, 0]})
+    assert_allclose(model(found), theory(K)[KEPT])
+
+
 @pytest.mark.parametrize("option", BARE_AXES)
 def test_a_bare_window_needs_each_axis(tmp_path, option):
     with pytest.raises(ValueError, match=f"bare matrix .* set `{option}`"):
