@@ -120,10 +120,12 @@ def test_fit_names_a_free_parameter_and_an_export_holds_no_error_of_the_model(st
     assert again.loglike([1, 1])[0] == pytest.approx(first.loglike([1, 1])[0])
 
 
-@pytest.mark.parametrize(("error", "passed"), [(1, True), (10, False)])
-def test_check_leaves_out_each_point(tmp_path, monkeypatch, error, passed):
+@pytest.mark.parametrize(
+    ("error", "tests", "passed"), [(1, 12, True), (10, 12, False), (1, 4, None)]
+)
+def test_check_leaves_out_each_point(tmp_path, monkeypatch, error, tests, passed):
     """Simulations that are noisier than the mocks give intervals that are too tight for them."""
-    monkeypatch.setattr("cobaya_shrinkage.commands.check.recovery._TESTS", 12)
+    monkeypatch.setattr("cobaya_shrinkage.commands.check.recovery._TESTS", tests)
     rng = np.random.default_rng(1)
     points, slopes = np.linspace(0, 1, 12)[:, None], 30 * np.ones((1, 4))
     rows = (points @ slopes)[:, None] + error * rng.normal(size=(12, 4, 4))

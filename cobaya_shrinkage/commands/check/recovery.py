@@ -11,7 +11,8 @@ from cobaya_shrinkage.commands.shared.refits import Mapper
 from cobaya_shrinkage.simulations.model import SimulatedModel
 
 # The most refits, which then leave out several points each, and the most simulations to fit.
-_REFITS, _TESTS = 40, 120
+# With under a dozen points, intervals that held a quarter of them would pass.
+_REFITS, _TESTS, _LEAST_TO_PASS = 40, 120, 12
 
 
 def _held(model: SimulatedModel, out: Any) -> dict[int, Any]:
@@ -42,10 +43,12 @@ def verdict(model: SimulatedModel, mapper: Mapper) -> Verdict:
     shares = dict(zip(suite.names, np.mean([*held.values()], axis=0).tolist(), strict=True))
     # A point's realisations share the error of the interpolation, and so count as one.
     least = stats.binom.ppf(FALSE_ALARMS / len(shares), len(held), 0.683) / len(held)
-    passed = bool(min(shares.values()) >= least)
+    passed = False if min(shares.values()) < least else len(held) >= _LEAST_TO_PASS or None
     listed = ", ".join(f"{name} in {share:.0%}" for name, share in shares.items())
     finding = f"At {len(held)} points that were left out, the 68% intervals hold {listed}."
-    answer = ("", "Yes") if passed else ("Simulate more points, or cut the roughest bins.", "No")
+    finding += f" With so many, only a share under {least:.0%} is a sure fault."
+    advice = "" if passed else "Simulate more points, or cut the roughest bins."
+    answer = advice, {True: "Yes", False: "No", None: "Cannot tell"}[passed]
     texts = {suite.label(i): ", ".join(f"{x:.0%}" for x in row) for i, row in held.items()}
     table = [{"Left out": label, "Held": text} for label, text in texts.items()]
     return Verdict("recovery", finding, *answer, passed, {"recovered68": shares}, tables=[table])
