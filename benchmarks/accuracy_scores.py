@@ -1,5 +1,6 @@
 """How benchmarks/accuracy.py scores an estimate: its loss, its coverage and its rivals."""
 
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,6 +27,32 @@ OTHERS = [
     ("OAS", None, False),
     ("OAS", None, True),
 ]
+# What the docs call each file of mocks.
+NAMES = {
+    "BOSS NGC z1": "BOSS P, z = 0.38",
+    "pk_before_recon with xi_recon": "BOSS P with reconstructed ξ",
+    "pk_before_recon": "BOSS P, z = 0.61",
+    "pk_with_outliers": "BOSS reconstructed P",
+    "pk_unwindowed, k < 0.15, with the bispectrum's ℓ = 0": "BOSS window-free P with B0, z = 0.38",
+    "approximate_pk, k < 0.15, with approximate_bk": "BOSS window-free P with B0, z = 0.61",
+    "approximate_bk": "BOSS B0, z = 0.61",
+    "bispectrum": "BOSS B, z = 0.38",
+    "pk_box": "P in periodic boxes",
+    "xi_multipoles": "eBOSS ξ",
+    "xi_recon": "BOSS reconstructed ξ",
+    "xi_monopole": "BOSS ξ0",
+    "lensing_power": "Convergence spectrum",
+    "peak_counts": "Lensing peak counts",
+    "peak_steps": "Lensing peak counts",
+    "l1_norms": "Wavelet ℓ1-norms",
+    "minkowski": "Minkowski functionals",
+    "cmb_b_modes": "CMB B modes",
+    "gamma_t_jackknife": "γt jackknife",
+    "kids1000": "KiDS-1000",
+    "decade": "DECADE",
+    "des_y1_3x2pt": "DES Y1 3×2pt",
+    "hsc_y3": "HSC Y3",
+}
 
 
 @dataclass(frozen=True)
@@ -107,8 +134,9 @@ def best_rival(cases, rivals):
     return min(medians)
 
 
-def row(*cells):
-    print("| " + " | ".join(str(cell) for cell in cells) + " |", flush=True)
+def row(first, *cells):
+    first = re.sub("^(" + "|".join(NAMES) + ")", lambda name: NAMES[name[1]], str(first))
+    print("| " + " | ".join([first, *map(str, cells)]) + " |", flush=True)
 
 
 def header(*columns):
