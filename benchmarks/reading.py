@@ -24,11 +24,8 @@ import numpy as np
 from cobaya_shrinkage.datasets import boss
 from cobaya_shrinkage.formats.contents import Said
 from cobaya_shrinkage.formats.disk import File
-from cobaya_shrinkage.measurement import (
-    MultipoleFiles,
-    VectorFiles,
-    load,
-)
+from cobaya_shrinkage.measurement.loader import load
+from cobaya_shrinkage.measurement.options import MultipoleFiles, VectorFiles
 from cobaya_shrinkage.measurement.sets import read_set
 from cobaya_shrinkage.support.arrays import Array
 

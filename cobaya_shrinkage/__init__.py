@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from cobaya_shrinkage.likelihoods.presets import BossSgcZ1 as BossSgcZ1
     from cobaya_shrinkage.likelihoods.presets import BossSgcZ3 as BossSgcZ3
     from cobaya_shrinkage.likelihoods.presets import Demo as Demo
-    from cobaya_shrinkage.measurement import read_mocks as read_mocks
+    from cobaya_shrinkage.measurement.loader import read_mocks as read_mocks
     from cobaya_shrinkage.simulations.model import SimulatedModel as SimulatedModel
     from cobaya_shrinkage.statistics import AngularBins as AngularBins
     from cobaya_shrinkage.statistics import AngularCorrelationBins as AngularCorrelationBins
@@ -59,7 +59,7 @@ _HOMES = {
     "export": "commands.export",
     "fit": "commands.fit.fitting",
     "mocks_needed": "commands.shared.budget",
-    "read_mocks": "measurement",
+    "read_mocks": "measurement.loader",
     "validate": "commands.check.validating",
 }
 __all__ = list(_HOMES)

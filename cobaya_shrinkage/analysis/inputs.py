@@ -13,7 +13,9 @@ from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.stored import is_stored
 from cobaya_shrinkage.estimators.stored_bins import places
-from cobaya_shrinkage.measurement import Measurement, load, whole
+from cobaya_shrinkage.measurement import whole
+from cobaya_shrinkage.measurement.loader import load
+from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.opening import Inputs
 from cobaya_shrinkage.measurement.options import MOCK_SELECTION, Files
 from cobaya_shrinkage.statistics import Bins

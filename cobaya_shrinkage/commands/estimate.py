@@ -14,9 +14,9 @@ from cobaya_shrinkage.commands.outputs import claim, figure_path
 from cobaya_shrinkage.estimators import intake
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.formats.matrices import plain_numbers
-from cobaya_shrinkage.measurement import AnyFiles, Measurement
+from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.opening import Inputs
-from cobaya_shrinkage.measurement.options import READ_OPTIONS
+from cobaya_shrinkage.measurement.options import READ_OPTIONS, AnyFiles
 from cobaya_shrinkage.models.protocol import Linearization
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.files import write_whole

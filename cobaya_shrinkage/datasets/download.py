@@ -16,7 +16,8 @@ import numpy as np
 from cobaya_shrinkage.datasets import boss
 from cobaya_shrinkage.formats import registry
 from cobaya_shrinkage.formats.disk import reading, tar_members
-from cobaya_shrinkage.measurement import MultipoleFiles, load
+from cobaya_shrinkage.measurement.loader import load
+from cobaya_shrinkage.measurement.options import MultipoleFiles
 from cobaya_shrinkage.support.files import replacing
 
 BASE_URL = (

@@ -13,7 +13,7 @@ from cobaya.typing import empty_dict
 
 from cobaya_shrinkage.likelihoods.base import ShrinkageLikelihood
 from cobaya_shrinkage.likelihoods.supplied import SuppliedModel, TheoryResult
-from cobaya_shrinkage.measurement import Measurement
+from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.options import VectorFiles
 from cobaya_shrinkage.models.protocol import Linearization, Model
 from cobaya_shrinkage.simulations.model import model_of

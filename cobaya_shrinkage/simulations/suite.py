@@ -14,7 +14,8 @@ from cobaya_shrinkage.analysis.inputs import load_inputs
 from cobaya_shrinkage.estimators.intake import real_array
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.formats import disk, registry
-from cobaya_shrinkage.measurement import AnyFiles, load
+from cobaya_shrinkage.measurement.loader import load
+from cobaya_shrinkage.measurement.options import AnyFiles
 from cobaya_shrinkage.models.protocol import Linearization
 from cobaya_shrinkage.support.arrays import Array
 

@@ -12,7 +12,7 @@ from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.method import Method
-from cobaya_shrinkage.measurement import Measurement
+from cobaya_shrinkage.measurement.measurement import Measurement
 
 X = np.linspace(0, 1, 20)
 BINS, MEAN = Bins(X), 50 + 0 * X

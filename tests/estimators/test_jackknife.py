@@ -11,7 +11,8 @@ from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.commands.cli import main
 from cobaya_shrinkage.estimators.guard.idle_bins import idle_bins
 from cobaya_shrinkage.estimators.method import Method
-from cobaya_shrinkage.measurement import AnyFiles, load
+from cobaya_shrinkage.measurement.loader import load
+from cobaya_shrinkage.measurement.options import AnyFiles
 
 
 def leave_one_out(regions):

@@ -11,7 +11,7 @@ from cobaya_shrinkage.analysis import inputs
 from cobaya_shrinkage.estimators import migration
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
-from cobaya_shrinkage.measurement import MultipoleFiles, VectorFiles
+from cobaya_shrinkage.measurement.options import MultipoleFiles, VectorFiles
 from cobaya_shrinkage.statistics import Bins
 
 MULTIPOLES, VECTOR = MultipoleFiles, VectorFiles

@@ -7,7 +7,7 @@ from cobaya_shrinkage import Bins, Estimate, JointBins, MultipoleBins, TriangleB
 from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.analysis.inputs import export_on_bins
 from cobaya_shrinkage.estimators.method import Method
-from cobaya_shrinkage.measurement import Measurement
+from cobaya_shrinkage.measurement.measurement import Measurement
 
 MOCKS = 5 + np.random.default_rng(0).standard_normal((20, 6))
 # The first three share a perimeter.

@@ -31,7 +31,8 @@ from measurement.toy import (
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import block_diag
 
-from cobaya_shrinkage.measurement import VectorFiles, load
+from cobaya_shrinkage.measurement.loader import load
+from cobaya_shrinkage.measurement.options import VectorFiles
 from cobaya_shrinkage.support import limits
 
 

@@ -315,7 +315,7 @@ RANKS = """
 import sys
 import numpy as np
 from cobaya import mpi, run
-from cobaya_shrinkage.measurement import load
+from cobaya_shrinkage.measurement.loader import load
 import cobaya_shrinkage.analysis.inputs as module
 
 module.load = lambda *a, **k: print("READING") or load(*a, **k)

@@ -6,7 +6,7 @@ from measurement.test_statistics import SIDES
 from measurement.toy import DATA, MOCKS, K, read_measurement, save, table, vector
 from numpy.testing import assert_array_equal
 
-from cobaya_shrinkage.measurement import read_mocks
+from cobaya_shrinkage.measurement.loader import read_mocks
 
 
 def tables(folder, header, name="mocks", first=1):

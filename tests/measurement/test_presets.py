@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from cobaya_shrinkage.datasets import boss, demo
-from cobaya_shrinkage.measurement import MultipoleFiles, load
+from cobaya_shrinkage.measurement.loader import load
+from cobaya_shrinkage.measurement.options import MultipoleFiles
 from cobaya_shrinkage.models.eisenstein_hu import linear_power
 
 NAMES = boss.Release("NGC_z1")
@@ -96,7 +97,8 @@ def test_a_repeat_run_imports_no_heavy_library(boss_folder):
     load_boss(boss_folder)
     script = (
         "import sys; from cobaya_shrinkage.datasets import boss;"
-        "from cobaya_shrinkage.measurement import MultipoleFiles, load;"
+        "from cobaya_shrinkage.measurement.loader import load;"
+        "from cobaya_shrinkage.measurement.options import MultipoleFiles;"
         f"options, _ = boss.preset('NGC_z1', {os.fspath(boss_folder)!r}, {{}});"
         "load(MultipoleFiles(**options));"
         "print(*{'pandas', 'pooch', 'h5py', 'sacc', 'cobaya', 'matplotlib'} & set(sys.modules))"

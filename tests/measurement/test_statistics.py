@@ -21,7 +21,7 @@ from measurement.toy import (
 )
 from numpy.testing import assert_array_equal
 
-from cobaya_shrinkage.measurement import read_mocks
+from cobaya_shrinkage.measurement.loader import read_mocks
 from cobaya_shrinkage.statistics import Bins
 
 SIDES = np.array(list(combinations_with_replacement([0.03, 0.04, 0.05, 0.06], 3)))[:12]

@@ -11,7 +11,8 @@ import pytest
 from scipy.linalg import block_diag
 
 import yaml
-from cobaya_shrinkage.measurement import AnyFiles, MultipoleFiles, VectorFiles, load
+from cobaya_shrinkage.measurement.loader import load
+from cobaya_shrinkage.measurement.options import AnyFiles, MultipoleFiles, VectorFiles
 
 ELLS = (0, 2, 4)
 EDGES = np.linspace(0, 0.12, 13)

@@ -21,8 +21,9 @@ from cobaya_shrinkage.estimators.intake import real_array
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.targets import TARGETS
 from cobaya_shrinkage.forms.density import LinearPrior
-from cobaya_shrinkage.measurement import AnyFiles, Measurement
+from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.opening import Inputs
+from cobaya_shrinkage.measurement.options import AnyFiles
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.theories.parallel import spread
