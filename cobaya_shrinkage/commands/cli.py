@@ -55,8 +55,8 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     meaning = "the folder for report.html and the files that go with it"
     add(reports, "-o --output DIR", meaning, type=Path, required=True)
     meaning = (
-        "the estimate with its record (.npz, or text); or the SACC or lsstypes data again, "
-        "with the covariance inside (.fits, .h5)"
+        "the estimate with its record (.npz, or text); or the SACC, twopoint or lsstypes data "
+        "again, with the covariance inside (.fits, .h5)"
     )
     add("estimate export", "-o --output FILE", meaning, type=Path, required=True)
     meaning = "write that matrix alone, with every correction inside (.npy, or text)"

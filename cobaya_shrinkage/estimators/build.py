@@ -92,7 +92,7 @@ def prepare(
     rows = intake.checked_mocks(given.mocks, bins, ids)
     mocks, d = as_mocks(rows, method), rows.shape[1]
     target = checked_target(name, given.target, given.approximate, d)
-    directions = intake.directions_of(given.directions, models, len(mocks), d)
+    directions = intake.directions_of(given.directions, models, mocks)
     fiducial = (
         None if given.fiducial is None else intake.finite_rows("fiducial", given.fiducial, d)[0]
     )

@@ -46,8 +46,9 @@ def finite_rows(name: str, values: ArrayLike, n_bins: int) -> Array:
     return rows
 
 
-def directions_of(derivatives: Any, models: Any, n_mocks: int, n_bins: int) -> Array | None:
+def directions_of(derivatives: Any, models: Any, mocks: Array) -> Array | None:
     """Return the directions that the parameters move the model along, as rows, if any are given."""
+    n_mocks, n_bins = mocks.shape
     rows = [] if derivatives is None else [finite_rows("directions", derivatives, n_bins)]
     if models is not None:
         vectors = finite_rows("models", models, n_bins)
@@ -58,11 +59,12 @@ def directions_of(derivatives: Any, models: Any, n_mocks: int, n_bins: int) -> A
                 "it in each parameter."
             )
         rows.append(vectors[1:] - vectors[0])
-        if not rows[-1].any():
+        are_mocks = sum((mocks == vector).all(axis=1).any() for vector in vectors) > 1
+        if are_mocks or not rows[-1].any():
             raise ValueError(
-                "`models` must hold two or more vectors that differ after the cuts: their "
-                "differences are the directions. Give the model at one point, and at a step from "
-                "it in each parameter."
+                "`models` must hold two or more vectors that differ after the cuts, and not as two "
+                "mocks do: their differences are the directions. Give the model at one point, and "
+                "at a step from it in each parameter."
             )
     return np.vstack(rows) if rows else None
 

@@ -21,6 +21,7 @@ from cobaya_shrinkage.simulations.suite import Suite, are_steps, default_priors,
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import Array
+from cobaya_shrinkage.theories.reporting import reported
 
 # A posterior is only its prior if its quantiles in that keep 85% of their spread.
 _ONLY_PRIOR = 0.85 / 12**0.5
@@ -75,6 +76,12 @@ class DataVector(ShrinkageLikelihood):
         result = TheoryResult(self, validation.text("model", self.model), {})
         return SuppliedModel(result, f"The theory's `{self.model}`", shape, selection, reading)
 
+    def initialize_with_params(self) -> None:
+        """Refuse a parameter of the simulations that has no prior, before Cobaya misnames that."""
+        with reported(self.log):
+            for name in sorted({*self._names} - {*self.input_params}) if self.simulations else ():
+                raise ValueError(f"Steps around a point span no range. Give `{name}` a prior.")
+
     def _mean(self, **params: float) -> Array:
         return self.simulated.mean([params[name] for name in self._names])
 
@@ -93,8 +100,6 @@ class DataVector(ShrinkageLikelihood):
         fixed = run.parameterization.constant_params() if run else {}
         free = "extrapolation" in self._method.allow or are_steps(suite.points)
         for name, low, high in zip(self._names, suite.low, suite.high, strict=True):
-            if run and name not in self.input_params:
-                raise ValueError(f"Steps around a point span no range. Give `{name}` a prior.")
             flat = partial(np.interp, xp=[0, 1], fp=[fixed.get(name, low), fixed.get(name, high)])
             found.append(self._pdfs[name].ppf if name in self._pdfs else flat)
             a, b = found[-1]([0, 1])

@@ -1,5 +1,6 @@
 """The likelihood of a statistic whose model is a suite of simulations."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -70,6 +71,7 @@ class SimulatedModel:
     ) -> None:
         allow = Method(covariance_scale=covariance_scale, allow=allow).allow
         self.suite = suite = Suite(simulations, parameters, names)
+        self._extrapolates = "extrapolation" in allow
         self._origin, directions = suite.plane.vector, suite.plane.directions
         if not isinstance(mocks, Estimate):
             rows = suite.rows[richest(suite.rows)] if mocks is None else mocks
@@ -152,7 +154,14 @@ class SimulatedModel:
         if point is None or isinstance(point, Mapping):
             given = {validation.choice("point", key, names): x for key, x in (point or {}).items()}
             point = [given.get(name, x) for name, x in zip(names, middle, strict=True)]
-        at = dict(zip(names, _checked("point", np.ravel(point), len(names)).tolist(), strict=True))
+        asked = _checked("point", np.ravel(point), len(names))
+        # Beyond the simulations the slopes are guesses, and a steep guess passes for information.
+        inside = asked if self._extrapolates else asked.clip(self.suite.low, self.suite.high)
+        at = dict(zip(names, inside.tolist(), strict=True))
+        if not np.allclose(inside, asked):
+            warnings.warn(
+                f"The simulations end at {at}, so the forecast is for there.", stacklevel=2
+            )
         return forecast(self._surface, at, self._scale, self.estimate, self._seeds.counts.sum())
 
 

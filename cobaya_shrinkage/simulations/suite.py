@@ -14,12 +14,15 @@ from cobaya_shrinkage.analysis.inputs import load_inputs
 from cobaya_shrinkage.estimators.intake import real_array
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.formats import disk, registry
+from cobaya_shrinkage.formats.contents import counts
+from cobaya_shrinkage.formats.names import meaning
 from cobaya_shrinkage.measurement.loader import load
 from cobaya_shrinkage.measurement.options import AnyFiles
 from cobaya_shrinkage.models.protocol import Linearization
 from cobaya_shrinkage.support.arrays import Array
 
 _ARRAYS = ("simulations", "parameters", "parameter_names")
+_UNUSED = ("ids", "skip")
 _BINS = ("path", "data", "columns", "one_mock_per", "statistic", "x", "segment", "xmin", "xmax")
 
 
@@ -93,12 +96,19 @@ class Suite:
             )
 
 
+def _numbers_rows(column: Array) -> bool:
+    return len(column) > 2 and (counts(column) or counts(column, 1))
+
+
 def _read_design(options: Mapping[str, Any]) -> dict[str, Any]:
     """Return the arrays in the suite's file. A table's `simulations` are the names of files."""
     file = disk.find_one(str(options["simulations"]), Path(options["path"] or "").expanduser())
     with disk.reading(file.path):
-        named = dict(registry.read(file).named)
+        # A column of numbers or seeds is no parameter.
+        named = {k: v for k, v in registry.read(file).named.items() if meaning(k) not in _UNUSED}
         if len(named) > 1 and np.asarray(named.get("files")).dtype.kind == "U":
+            for name in (name for name in named if len(named) > 2 and _numbers_rows(named[name])):
+                raise ValueError(f"its column `{name}` numbers the rows. Name it `id`.")
             table = named.pop("files").tolist(), np.column_stack([*named.values()]), [*named]
             return dict(zip(_ARRAYS, table, strict=True))
         if named.keys() >= {*_ARRAYS} and [named[key].ndim for key in _ARRAYS] == [3, 2, 1]:
@@ -125,7 +135,10 @@ def _from_files(sources: list[str], options: Mapping[str, Any]) -> list[Any]:
     given = {key: options[key] for key in (*_BINS, "mask")}
     given["mocks"] = None if options["data"] is not None else options["mocks"] or sources[0]
     # A set of `models` is read as mocks are, and may be a single vector.
-    sets: list[Any] = [load(AnyFiles(models=source, **given), True) for source in sources]
+    try:
+        sets: list[Any] = [load(AnyFiles(models=source, **given), True) for source in sources]
+    except ValueError as error:
+        raise ValueError(str(error).replace("`models`", "`files`, which start at `path`")) from None
     spread = Counter(number for one in sets for number in one.model_ids)
     return [s.models[np.lexsort([s.model_ids, [-spread[n] for n in s.model_ids]])] for s in sets]
 
@@ -149,6 +162,7 @@ def load_suite(given: Mapping[str, Any], files: type) -> Any:
                 raise ValueError("they must have the data's bins, in the same order and uncut.")
             rows = sources[..., found.columns]
         suite = Suite(rows, design["parameters"], design["parameter_names"])
+    notes.append(f"The parameters of the simulations are {', '.join(suite.names)}.")
     content = b"".join(map(np.ndarray.tobytes, (np.array(suite.names), suite.points, *suite.rows)))
     hashes = {**found.hashes, "simulations": hashlib.sha256(content).hexdigest()}
     return replace(found, suite=suite, hashes=hashes, notes=(*found.notes, *notes)), export

@@ -166,3 +166,10 @@ def test_lognormal_spectra_cover_their_amplitude():
     fits = [(estimate(some, bins=bins, allow="outliers"), others) for some, others in sets]
     rates = [covered_each_way(fit, mean, others)[1] for fit, others in fits]
     assert np.mean(rates) == pytest.approx(68.3, abs=4)
+
+
+def test_two_mocks_are_no_models():
+    mocks = np.random.default_rng(0).standard_normal((24, 10))
+    with pytest.raises(ValueError, match="not as two mocks do"):
+        estimate(mocks, models=mocks[:2])
+    assert estimate(mocks, models=[mocks[0], mocks[0] + 1]).n_mocks == 24

@@ -190,3 +190,12 @@ def test_released_files_are_read_and_written_as_the_package_has_them(real_data, 
     residual = theirs("o.fits")[0] - read_mocks("m.npy", data=source, xmin=float(cut[1])).values[0]
     chi_squared = residual @ np.linalg.solve(theirs("o.fits")[1], residual)
     assert chi_squared == pytest.approx(residual @ np.load("o.npy") @ residual, rel=1e-8)
+
+
+def test_validate_tests_a_files_matrix_unless_we_wrote_it(tmp_path):
+    np.save("m.npy", MOCKS[:, :4])
+    data = save("d.fits", DATA, np.eye(4), {"wtheta": TABLES["wtheta"]})
+    assert main(["estimate", "m.npy", "--data", data, "-o", "ours.fits"]) == 0
+    for name, is_tested in ((data, True), ("ours.fits", False)):
+        assert main(["validate", "m.npy", "--data", name, "-fo", "out", "-j", "1"]) == 0
+        assert ('"amplitude"' in (tmp_path / "out" / "check.json").read_text()) is is_tested

@@ -158,6 +158,36 @@ def test_the_forecast_command(steps, name, capsys):
     assert "at least" in second
 
 
+def test_a_column_that_numbers_the_points_is_no_parameter(steps, tmp_path):
+    options = steps[0] | {"simulations": "suite.csv", "estimator": "qis"}
+    rows = "1,0,0,p0\n2,1,0,p1\n3,0,1,p2\n"
+    (tmp_path / "suite.csv").write_text(f"id,a,b,files\n{rows}")
+    assert only(model_of("DataVector", PRIORS, **options)).simulated.suite.names == ["a", "b"]
+    (tmp_path / "suite.csv").write_text(f"node,a,b,files\n{rows}")
+    with pytest.raises(LoggedError, match="`node` numbers the rows"):
+        model_of("DataVector", PRIORS, **options)
+
+
+def test_steps_with_no_priors_at_all_are_told_so(steps):
+    with pytest.raises(LoggedError, match="Give `a` a prior"):
+        model_of("DataVector", **steps[0])
+
+
+def test_a_forecast_beyond_the_simulations_is_made_at_their_edge(steps):
+    model = SimulatedModel(steps[1], STEPS, "ab")
+    with pytest.warns(UserWarning, match="simulations end at"):
+        assert model.forecast([5, 0]) == model.forecast([1, 0])
+
+
+def test_check_judges_no_best_fit_between_noisy_simulations(steps, tmp_path):
+    info = info_of("DataVector", PRIORS, **steps[0], estimator="qis")
+    (found,) = check(info, tmp_path / "out", {"a": 0, "b": 0}, jobs=1).numbers.values()
+    assert found["verdicts"]["bias"]["passed"] is None
+    assert "scatter_ratios" in found
+    assert "coverage68" not in found
+    assert "biased" not in (tmp_path / "out" / "methods.tex").read_text()
+
+
 def test_mpi_ranks_share_one_model(tmp_path):
     pytest.importorskip("mpi4py")
     info = info_of("DataVector", **EXAMPLE) | {"sampler": {"mcmc": {"max_samples": 30}}}

@@ -38,7 +38,8 @@ def honesty(subject: Subject) -> Verdict:
     own, scale = subject.unscaled(), subject.recipe.scale
     parts = [scatter_verdict(own)]
     if "scatter_ratios" in parts[0].numbers:
-        parts.append(pulls.verdict(own))
+        # A model made of simulations has no intervals around a best fit: `recovery` tests its own.
+        parts += [] if own.analysis.measurement.suite else [pulls.verdict(own)]
         parts += [pulls.data_verdict(subject, own.held_out)] if subject.run else []
     if scale != 1:
         advice = (

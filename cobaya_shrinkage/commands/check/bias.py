@@ -97,6 +97,11 @@ def _against_truth(shifts: Mapping[str, Measured]) -> tuple[str, bool | None, st
 def _untestable(subject: Subject) -> str:
     if subject.run is None:
         return "There is no model here. cobaya-shrinkage check tests that of a Cobaya run."
+    if subject.analysis.measurement.suite:
+        return (
+            "Between noisy simulations a best fit wanders, so no truth is compared with it. The "
+            "last question tests the posterior instead, at the simulations' own parameters."
+        )
     if kind := subject.analysis.method.resampling:
         return f"The mean of a {kind} is the data itself. It takes mocks to test the model."
     return (

@@ -92,12 +92,16 @@ def verdict(subject: Subject) -> Verdict:
         f"{span(outer)}. {how}"
     ).strip()
     advice, outcome = [], judged({}, True)
-    # A flat prior narrows an error bar and not the scatter, so that much is allowed for.
-    due = 2 * stats.norm.cdf(np.outer([1, 2], expected / MATTERS**0.5)) - 1
-    chances = stats.binom.cdf(np.rint(m * np.array([inner, outer])), m, due).min(axis=0)
-    chances *= 2 * len(names)
-    if short := names[in_full & (chances < 5 * FALSE_ALARMS)].tolist():
-        sure = chances.min() < FALSE_ALARMS / 2
+
+    def chances(scatter: Array | float) -> Array:
+        """Return how likely so few hits are, were the pulls to scatter by this much."""
+        due = 2 * stats.norm.cdf(np.outer([1, 2], scatter) / MATTERS**0.5) - 1
+        hits = np.rint(m * np.array([inner, outer]))
+        return 2 * len(names) * stats.binom.cdf(hits, m, due).min(axis=0)
+
+    if short := names[in_full & (chances(1) < 5 * FALSE_ALARMS)].tolist():
+        # A flat prior narrows an error bar and not the scatter, so a failure allows for that much.
+        sure = chances(expected).min() < FALSE_ALARMS / 2
         outcome = ("No: too small", False) if sure else ("Cannot tell", None)
         advice.append(
             f"The intervals of {listed(short)} cover too seldom. Unless the ratios are "

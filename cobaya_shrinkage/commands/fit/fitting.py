@@ -133,7 +133,7 @@ def fit(
     drawn = getattr(opened.likelihoods[0], "posterior", {})
     if len(opened.likelihoods) == 1 and drawn.keys() >= {*best.names}:
         # Noisy slopes make the peak a poor guide.
-        notes.append("The values and errors are the posterior's mean and standard deviation.")
+        notes.append("With simulations, these are the posterior's mean and deviation instead.")
         sample = np.array([drawn[name] for name in best.names])
         best = replace(best, values=sample.mean(axis=1), covariance=np.atleast_2d(np.cov(sample)))
         best.point.update(zip(best.names, best.values.tolist(), strict=True))

@@ -82,6 +82,6 @@ def check_directions(diagnostics: Mapping[str, Any], allow: Collection[str]) -> 
             f"their errors could then be up to {factor**0.5:.2g} times too small: a 68% interval "
             f"would hold the truth {coverage:.0%} of the time. Say how your parameters move the "
             "model, so that their errors are calibrated: give its derivatives as `directions`, or "
-            "its vectors at a few parameter values as `models`. A likelihood takes them from its "
-            "sampled parameters. To go on without, set `allow: [unknown_directions]`."
+            "its noise-free vectors at a few parameter values as `models`. A likelihood takes them "
+            "from its sampled parameters. To go on without, set `allow: [unknown_directions]`."
         )
