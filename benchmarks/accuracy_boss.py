@@ -43,13 +43,7 @@ def from_covariance_only(case, seed):
 
 def boss(data, count):
     sample = Boss(data)
-    like = sample.like
-    grid = GridModel(
-        sample.best,
-        like.measurement.data,
-        sample.reference,
-        lambda point: like.prediction(point)[0],
-    )
+    grid = GridModel(sample.best, term(sample.like), sample.reference)
     header("Estimator", "n", "Sets", "Loss", "68.3%", "95.4%", "KL", "Width")
     plans = [("`sample`, with the Hartlap factor", 24, "sample", None, "gaussian")]
     plans += [
