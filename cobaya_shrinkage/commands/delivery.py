@@ -1,10 +1,7 @@
 """What `estimate` and `export` write: the stored estimate, a bare matrix, or the data's file."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,14 +10,15 @@ from cobaya_shrinkage.analysis.analysis import Analysis
 from cobaya_shrinkage.estimators import stored
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR
-from cobaya_shrinkage.formats import fits, hdf5, lsstypes, sacc, text, twopoint
+from cobaya_shrinkage.formats import lsstypes, sacc, text, twopoint
+from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.support.arrays import IntArray
 from cobaya_shrinkage.support.files import replacing
 
 _FITS, _HDF5 = (".fits", ".fit", ".sacc"), (".h5", ".hdf5", ".hdf")
-_ENDINGS = {"sacc": _FITS + _HDF5, "twopoint": _FITS, "lsstypes": _HDF5}
+_ENDINGS = {"SACC": _FITS + _HDF5, "twopoint": _FITS, "lsstypes": _HDF5}
 
 
 @dataclass
@@ -75,7 +73,7 @@ class Delivery:
             )
             return
         order = "the data file's" if self.is_data_file else _order(measurement.bins)
-        self._write_matrix(fit, measurement.columns, order)
+        self._write_matrix(fit, measurement, order)
         notes += analysis.describe(None)
         if measurement.templates_added is not None:
             notes.append("The window's template columns are not in the matrix: marginalise them.")
@@ -91,13 +89,13 @@ class Delivery:
                 f"`{DEFAULT_ESTIMATOR}` is calibrated for that."
             )
 
-    def _write_matrix(self, fit: Estimate, columns: IntArray | None, order: str) -> None:
+    def _write_matrix(self, fit: Estimate, measurement: Measurement, order: str) -> None:
         about = {"corrected": True, "estimator": fit.estimator, "version": __version__}
         mark = stored.as_json(about | {"n_mocks": None if fit.noise == "none" else fit.n_mocks})
         matrix = fit.precision if self.matrix == "precision" else fit.corrected_covariance
         with replacing(self.path) as draft:
             if self.is_data_file:
-                self._write_into(draft, fit, columns, mark)
+                self._write_into(draft, fit, measurement, mark)
             elif self.path.suffix.lower() == ".npy":
                 with draft.open("wb") as file:
                     np.save(file, matrix)
@@ -105,42 +103,39 @@ class Delivery:
                 use = "Use it in a plain Gaussian, with no Hartlap or other factor."
                 text.write(draft, matrix, str(self.matrix), [mark, use, f"The order is {order}."])
 
-    def _write_into(self, draft: Path, fit: Estimate, columns: IntArray | None, mark: str) -> None:
-        """Write the data's file again, cut to the kept `columns` and with their covariance."""
-        source, kind = self.source(fit.origin["options"])
-        if columns is None:
-            raise ValueError(
-                f"The bins were joined, so they are no longer those of {source}. Leave out "
-                "`rebin` (or set it to 1), or write the matrix alone with `--matrix covariance`."
-            )
+    def _write_into(self, draft: Path, fit: Estimate, measurement: Measurement, mark: str) -> None:
+        """Write the data's file again, cut to the kept columns and with their covariance."""
+        source, kind, columns = self.source(measurement)
         order = np.argsort(columns)
         content = columns[order], fit.corrected_covariance[np.ix_(order, order)], mark
         try:
-            if kind == "sacc":
+            if kind == "SACC":
                 return sacc.write(draft, source, *content, self.path.suffix.lower() in _FITS)
             return (twopoint if kind == "twopoint" else lsstypes).write(draft, source, *content)
         except ValueError as error:
             raise ValueError(f"{source} cannot be written again: {error}") from None
 
-    def source(self, options: Mapping[str, Any]) -> tuple[Path, str]:
-        """Return the data's file, and its format."""
-        data, kind = options.get("data"), None
-        source = Path(options.get("path") or "").expanduser()
-        if isinstance(data, str | os.PathLike):
-            source = source / Path(data).expanduser()
-            kind = _kind(source) if source.is_file() else None
-        if kind is None:
+    def source(self, measurement: Measurement) -> tuple[Path, str, IntArray]:
+        """Return the data's file, its format and its kept columns, if it can be written again."""
+        source, described = measurement.file or (Path(), "")
+        kind = next((kind for kind in _ENDINGS if kind in described), None)
+        if kind is None or source.suffix == ".gz":
             raise ValueError(
                 f"{self.path} would be the data's file again with this covariance inside, so "
-                "`data` must be one SACC, twopoint or lsstypes file. Give it, or write the matrix "
-                "alone: `--matrix covariance -o NAME.npy`."
+                "`data` must be one SACC, twopoint or lsstypes file, unpacked. Give it, or write "
+                "the matrix alone: `--matrix covariance -o NAME.npy`."
             )
         if self.path.suffix.lower() not in (endings := _ENDINGS[kind]):
             raise ValueError(
                 f"{source} is in the {kind} format, which cannot be {self.path.suffix}. Name the "
                 f"output {endings[0]}."
             )
-        return source, kind
+        if measurement.columns is None:
+            raise ValueError(
+                f"The bins were joined, so they are no longer those of {source}. Leave out "
+                "`rebin` (or set it to 1), or write the matrix alone with `--matrix covariance`."
+            )
+        return source, kind, measurement.columns
 
 
 def _order(bins: Bins) -> str:
@@ -150,12 +145,3 @@ def _order(bins: Bins) -> str:
     if len(named) > 4:
         named[3:-1] = [f"{len(runs) - 4} more segments"]
     return "; then ".join(named)
-
-
-def _kind(path: Path) -> str | None:
-    if not hdf5.recognises(path.name, raw := path.read_bytes()):
-        if twopoint.recognises(path.name, raw):
-            return "twopoint"
-        return "sacc" if fits.recognises(path.name, raw) and b"SACC" in raw else None
-    with hdf5.optional("h5py").File(path, "r") as file:
-        return "sacc" if sacc.is_root(file) else "lsstypes" if "name" in file else None

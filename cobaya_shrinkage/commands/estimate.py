@@ -55,11 +55,12 @@ def estimate_files(
             "This output is for a plain Gaussian, so `likelihood_form` and `n_parameters` cannot "
             "apply. Leave them out, or write the whole estimate as .npz."
         )
-    if delivery.is_data_file:
-        delivery.source(options)
     paths = [output] if plot is None else [output, figure_path(plot)]
     claim(paths, force, options)
-    analysis = analyse(*read_files(options))
+    measurement, method, linearization = read_files(options)
+    if delivery.is_data_file:
+        delivery.source(measurement)  # It is refused before the estimate, which may be slow.
+    analysis = analyse(measurement, method, linearization)
     report = Report(paths, warnings=[*analysis.measurement.warnings, *analysis.warnings])
     delivery.write(analysis, analysis.record(None, options), report)
     if plot is not None:

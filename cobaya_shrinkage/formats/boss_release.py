@@ -22,6 +22,7 @@ from cobaya_shrinkage.support.arrays import Array
 
 K_MAX = 0.4
 _MARK = b"### header ###"
+SPECTRUM_START = rb".{,26}" + _MARK + rb".{,4096}N_modes"
 _MATRIX_NAME = re.compile(r"([WMC])_(\d+_)?BOSS_DR12_.*\.matrix(\.gz)?")
 _BINS, _POWER = [0, 1, 12], [2, 6, 10]
 _ALL, _EVEN = (0, 1, 2, 3, 4), (0, 2, 4)
@@ -31,11 +32,6 @@ _MATRICES: dict[str, tuple[str, dict[tuple[int, ...], tuple[int, ...]]]] = {
     "M": ("window", {(2000, 1200): _EVEN}),
     "C": ("covariance", {(200, 200): _ALL}),
 }
-
-
-def is_spectrum(name: str, raw: bytes) -> bool:
-    """Say whether a file starts as a ``ps1D`` file does."""
-    return _MARK in raw[:40] and b"N_modes" in raw[:4096]
 
 
 def _bins(centre: Array, width: float, ells: tuple[int, ...], **each: Array) -> Bins:
@@ -105,19 +101,16 @@ def read_alike(files: Sequence[tuple[str, bytes]]) -> list[Vectors] | None:
     return [replace(first, values=poles.T.reshape(1, -1)) for poles in power]
 
 
-def is_matrix(name: str, raw: bytes) -> bool:
-    """Say whether a file is named as one of the release's matrices."""
-    return bool(_MATRIX_NAME.fullmatch(PurePath(name).name))
-
-
 def _side(size: int, ells: tuple[int, ...]) -> Bins:
     width = K_MAX * len(ells) / size
     return _bins(np.arange(width / 2, K_MAX, width), width, ells)
 
 
-def read_matrix(name: str, raw: bytes) -> Contents:
-    """Return one of the release's matrices, with its axes."""
-    kind, shapes = _MATRICES[PurePath(name).name[0]]
+def read_matrix(name: str, raw: bytes) -> Contents | None:
+    """Return a matrix with its axes, if it is named as one of the release's."""
+    if not (named := _MATRIX_NAME.fullmatch(PurePath(name).name)):
+        return None
+    kind, shapes = _MATRICES[named[1]]
     values = _table(raw)
     if values.shape not in shapes:
         raise ValueError(

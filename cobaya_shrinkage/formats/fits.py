@@ -9,11 +9,6 @@ from typing import Any
 from cobaya_shrinkage.formats.hdf5 import optional
 
 
-def recognises(name: str, raw: bytes) -> bool:
-    """Say whether a file is FITS."""
-    return raw.startswith(b"SIMPLE  =")
-
-
 @contextmanager
 def whole() -> Iterator[None]:
     """Refuse a file that was cut short. astropy only warns, and reads the tables before the cut."""

@@ -26,11 +26,6 @@ def optional(package: str) -> ModuleType:
         raise ValueError(f"this format needs `{name}`: run `pip install {name}`.") from None
 
 
-def recognises(name: str, raw: bytes) -> bool:
-    """Say whether a file is HDF5."""
-    return raw.startswith(b"\x89HDF\r\n\x1a\n")
-
-
 def load(raw: bytes) -> Group:
     """Return a file's groups as dictionaries of arrays, each with its `ATTRIBUTES`.
 

@@ -34,11 +34,6 @@ _COORDINATES = {
 }
 
 
-def recognises(root: Group) -> bool:
-    """Say whether an HDF5 file was written by lsstypes."""
-    return "name" in root and any(key in root for key in ("observable", "labels_values", "value"))
-
-
 def _texts(dataset: Any) -> list[str]:
     return np.ravel(dataset).astype(str).tolist()
 

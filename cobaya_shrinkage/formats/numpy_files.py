@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from cobaya_shrinkage.formats.contents import Contents, Named
 from cobaya_shrinkage.support import limits
 
-_NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
-_PICKLES = tuple(b"\x80" + bytes([protocol]) for protocol in range(2, 6))
 _REFUSAL = (
     "it holds a pickle, which can run any code and so is never loaded. Load it yourself and save "
     "it as text (for pypower: `PowerSpectrumMultipoles.load(name).save_txt('poles.txt')`), or "
@@ -36,16 +34,9 @@ def _array(stream: IO[bytes], size: int) -> NDArray[Any] | None:
     return array.astype(str) if dtype.kind == "S" else array
 
 
-def recognises(name: str, raw: bytes) -> bool:
-    """Say whether a file is NumPy's, or a pickle."""
-    return raw.startswith((_NPY, _ZIP, *_PICKLES))
-
-
-def read(name: str, raw: bytes) -> Contents:
-    """Read one array, or an archive of them. A structured array is a table."""
-    if raw.startswith(_ZIP):
-        return _read_npz(raw)
-    array = _array(io.BytesIO(raw), len(raw)) if raw.startswith(_NPY) else None
+def read_npy(name: str, raw: bytes) -> Contents:
+    """Read one array, and refuse a pickle. A structured array is a table."""
+    array = _array(io.BytesIO(raw), len(raw)) if raw.startswith(npy.MAGIC_PREFIX) else None
     if array is None:
         raise ValueError(_REFUSAL)
     if array.dtype.names:
@@ -53,7 +44,8 @@ def read(name: str, raw: bytes) -> Contents:
     return Contents(bare=array)
 
 
-def _read_npz(raw: bytes) -> Contents:
+def read_npz(name: str, raw: bytes) -> Contents:
+    """Read an archive of arrays."""
     named: Named = {}
     pickled = []
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
@@ -66,11 +58,11 @@ def _read_npz(raw: bytes) -> Contents:
                 )
             with archive.open(entry) as member:
                 array = _array(member, entry.file_size)
-            name = entry.filename.removesuffix(".npy").lstrip(".")
+            key = entry.filename.removesuffix(".npy").lstrip(".")
             if array is None:
-                pickled.append(name)
+                pickled.append(key)
             else:
-                named[name] = array
+                named[key] = array
     if pickled and not named:
         raise ValueError(_REFUSAL)
     notes = [f"pickled arrays are never loaded: {', '.join(pickled)}"] if pickled else []

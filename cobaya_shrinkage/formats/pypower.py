@@ -15,11 +15,6 @@ from cobaya_shrinkage.formats.contents import Contents
 _SHOT_NOISE = re.compile(r"#\s*shotnoise = ([-+.\deE]+)")
 
 
-def recognises(name: str, raw: bytes) -> bool:
-    """Say whether the header is pypower's."""
-    return b"wnorm = " in raw[:8192] and b"shotnoise = " in raw[:8192]
-
-
 def read(name: str, raw: bytes) -> Contents:
     """Return the table's columns, and the shot noise."""
     table = text.read(raw)

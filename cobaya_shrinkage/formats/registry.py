@@ -1,6 +1,7 @@
 """Sending a file to the reader of its format, and keeping what is slow to parse in the cache."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
@@ -9,7 +10,6 @@ import numpy as np
 
 from cobaya_shrinkage.formats import (
     boss_release,
-    fits,
     hdf5,
     lsstypes,
     numpy_files,
@@ -31,25 +31,28 @@ _SHORT = 400
 
 
 def _read_hdf5(name: str, raw: bytes) -> Contents:
+    """Read an HDF5 file, whose writer is told by the names at its top."""
     root = hdf5.load(raw)
-    if lsstypes.recognises(root):
+    if "name" in root and root.keys() & {"observable", "labels_values", "value"}:
         return lsstypes.read(root)
-    return (
-        sacc.read(name, raw) if sacc.is_root(root) else treecorr.read_group(root) or hdf5.read(root)
-    )
+    if root.keys() & {"sacc_hdf5_version", "tracer"}:
+        return sacc.read(name, raw)
+    return treecorr.read_group(root) or hdf5.read(root)
 
 
-# Each takes a file's name and content. What none of them recognises is read as a text table.
-FORMATS: tuple[tuple[Callable[[str, bytes], bool], Callable[[str, bytes], Contents]], ...] = (
-    (numpy_files.recognises, numpy_files.read),
-    (hdf5.recognises, _read_hdf5),
-    (twopoint.recognises, twopoint.read),
-    (treecorr.recognises, treecorr.read),
-    (fits.recognises, sacc.read),
-    (boss_release.is_spectrum, boss_release.read_spectrum),
-    (boss_release.is_matrix, boss_release.read_matrix),
-    (pypower.recognises, pypower.read),
-)
+# How each format starts, and its reader, which takes the file's name and content. The first that
+# matches is taken, and what none does is a text table.
+FORMATS: dict[bytes, Callable[[str, bytes], Contents]] = {
+    rb"\x93NUMPY|\x80[\x02-\x05]": numpy_files.read_npy,
+    rb"PK\x03\x04": numpy_files.read_npz,
+    rb"\x89HDF\r\n\x1a\n": _read_hdf5,
+    rb"SIMPLE  =.*2PTDATA =": twopoint.read,
+    rb"SIMPLE  =.*'meanlogr'": treecorr.read_fits,
+    rb"SIMPLE  =": sacc.read,
+    rb"## main": treecorr.read_text,
+    boss_release.SPECTRUM_START: boss_release.read_spectrum,
+    rb"(?=.{,8192}wnorm = ).{,8192}shotnoise = ": pypower.read,
+}
 
 
 def parse(name: str, raw: bytes) -> Contents:
@@ -57,8 +60,10 @@ def parse(name: str, raw: bytes) -> Contents:
     with reading(name):
         if raw.startswith(GZIP):
             raw = gunzip(name, raw)
-        reader = next((read for recognises, read in FORMATS if recognises(name, raw)), None)
-        return reader(name, raw) if reader else text.read(raw)
+        for start, reader in FORMATS.items():
+            if re.match(start, raw, re.DOTALL):
+                return reader(name, raw)
+        return boss_release.read_matrix(name, raw) or text.read(raw)
 
 
 def read(file: File) -> Contents:

@@ -14,12 +14,11 @@ import numpy as np
 
 from cobaya_shrinkage.formats import fits
 from cobaya_shrinkage.formats.contents import CORRECTED_MARK, Contents, Vectors
-from cobaya_shrinkage.formats.hdf5 import Group, optional
+from cobaya_shrinkage.formats.hdf5 import optional
 from cobaya_shrinkage.formats.names import CORRELATIONS
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
-KIND = "a SACC file"
 _SCALES = ("ell", "theta", "k", "s", "r", "radius", "rp", "z")
 _SPIN_2 = ("shear", "polarization")
 # The real-space data types, long and short.
@@ -35,13 +34,8 @@ Segment = tuple[str, tuple[str, ...]]
 Field = tuple[str, str]
 
 
-def is_root(root: Group) -> bool:
-    """Say whether an HDF5 file was written by sacc."""
-    return "sacc_hdf5_version" in root or "tracer" in root
-
-
 def _load(name: str, raw: bytes) -> Any:
-    is_fits = fits.recognises(name, raw)
+    is_fits = raw.startswith(b"SIMPLE")
     if is_fits and b"SACC" not in raw:
         raise ValueError(
             "it is a FITS file, but not SACC, twopoint or TreeCorr's, and no other FITS is read. "
@@ -126,7 +120,7 @@ def read(name: str, raw: bytes) -> Contents:
         values = np.array(content.covariance.dense, dtype=float)
         marked = CORRECTED_MARK in content.metadata
         parts["covariance"] = Vectors(values, bins, {"corrected": marked})
-    return Contents(kind=KIND, parts=parts)
+    return Contents(kind="a SACC file", parts=parts)
 
 
 def write(

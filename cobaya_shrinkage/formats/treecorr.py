@@ -22,15 +22,13 @@ _CLASSES = {
 }
 
 
-def recognises(name: str, raw: bytes) -> bool:
-    """Say whether a file is TreeCorr's FITS, or its text with the patches' results after it."""
-    return raw.startswith(b"## main") or (fits.recognises(name, raw) and b"'meanlogr'" in raw)
+def read_text(name: str, raw: bytes) -> Contents:
+    """Return the first table of a text file that has the patches' results after it."""
+    return text.read(re.split(rb"\n## \w+\s", raw, maxsplit=1)[0] + b"\n")
 
 
-def read(name: str, raw: bytes) -> Contents:
-    """Return the first table of such a file."""
-    if not fits.recognises(name, raw):
-        return text.read(re.split(rb"\n## \w+\s", raw, maxsplit=1)[0] + b"\n")
+def read_fits(name: str, raw: bytes) -> Contents:
+    """Return the first table of a FITS file."""
     table = fits.load(raw)[1]
     return _table(
         {name: numbers(name, table.data[name]) for name in table.data.names}, table.header

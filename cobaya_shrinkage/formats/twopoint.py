@@ -18,7 +18,6 @@ from cobaya_shrinkage.formats.names import arcminutes
 from cobaya_shrinkage.statistics import AngularBins, AngularCorrelationBins, Bins
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
-KIND = "a twopoint file"
 _MARK = "CORRECTD"
 # What a table is, by its QUANT1 and QUANT2.
 _KINDS = {
@@ -31,11 +30,6 @@ _KINDS = {
     ("GPF", "GEF"): "cl_ge",
     ("GPF", "GPF"): "cl_gg",
 }
-
-
-def recognises(name: str, raw: bytes) -> bool:
-    """Say whether a file is FITS with a table of two-point data."""
-    return fits.recognises(name, raw) and b"2PTDATA =" in raw
 
 
 def _tables(file: Any) -> list[Any]:
@@ -140,7 +134,7 @@ def read(name: str, raw: bytes) -> Contents:
         marked = _MARK in found[0].header
         parts["covariance"] = Vectors(values, bins.take(places[kept]), {"corrected": marked})
     values = np.concatenate([numbers("VALUE", table.data["VALUE"]) for table in tables])
-    return Contents(kind=KIND, parts=parts | {"data": Vectors(values[None], bins)})
+    return Contents(kind="a twopoint file", parts=parts | {"data": Vectors(values[None], bins)})
 
 
 def write(path: Path, source: Path, kept: IntArray, covariance: Array, mark: str) -> None:

@@ -71,6 +71,7 @@ def load(files: Files, exported: bool = False) -> Measurement:
         data,
         **found,
         added=added,
+        file=inputs.file,
         columns=cuts.bins["place"] if cuts.factor == 1 else None,
         places=cuts.kept,
         hashes=inputs.hashes,
@@ -119,7 +120,7 @@ def _on_bins(cuts: Selection, option: str, matrix: Vectors) -> Array:
 
 def _note_replacement(cuts: Selection, mocks: Array) -> None:
     """Log that mocks replace a covariance in the data's file, and how the errors compare."""
-    inputs, matrix = cuts.inputs, cuts.inputs.carried().get("covariance")
+    inputs, matrix = cuts.inputs, cuts.inputs.carried.get("covariance")
     if matrix is None or matrix.bins is None:
         return
     note = f"they replace the covariance in {inputs.name}, with any systematics that it holds"

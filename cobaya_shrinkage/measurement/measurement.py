@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from cobaya_shrinkage.statistics import Bins, JointBins, MultipoleBins
@@ -84,6 +85,8 @@ class Measurement:
     window : Window or None
         For multipoles; never None there.
     bao : tuple of BaoEntry
+    file : (Path, str) or None
+        The data's file, if it is one, and any kind that its format states.
     columns : ndarray of shape (d,), or None
         The kept columns' places in the data's file, or files in turn. None if bins were joined.
     places : ndarray of shape (d,), or None
@@ -118,6 +121,7 @@ class Measurement:
     templates_added: Array | None = None
     window: Window | None = None
     bao: tuple[BaoEntry, ...] = ()
+    file: tuple[Path, str] | None = None
     columns: IntArray | None = None
     places: IntArray | None = None
     full_bins: Bins | None = None

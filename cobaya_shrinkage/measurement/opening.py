@@ -73,6 +73,8 @@ class Inputs:
         The same, under each of `SETS`.
     matrices : dict
         Under ``covariance``, ``window`` and ``target``, where there is one.
+    file, carried : (Path, str) or None, and mapping
+        The data's one file with its kind, and its parts. None stands for a matrix not yet read.
     hashes : dict
         For each option that has been read, a hash of its files' content.
     notes, warnings : list of str
@@ -91,6 +93,8 @@ class Inputs:
         self.data: dict[str, Vectors] = {}
         self.sets: dict[str, dict[str, Vectors]] = {}
         self.matrices: dict[str, Vectors] = {}
+        self.file: tuple[Path, str] | None = None
+        self.carried: Mapping[str, Vectors | None] = {}
         self.hashes: dict[str, str] = {}
         self.notes: list[str] = []
         self.warnings: list[str] = []
@@ -104,6 +108,12 @@ class Inputs:
                         f"`{option}` names {name!r}, which is none of the names in `data` "
                         f"({', '.join(dict.fromkeys(parts)) or 'it is one file'})."
                     )
+        if isinstance(files.data, str):
+            with about("data"):
+                path, _, contents = self._peek(files.data)
+            is_named = "covariance" in contents.senses.values()
+            self.carried = {"covariance": None} if is_named else contents.parts
+            self.file = Path(path), contents.kind
         self.positions = self.array("k" if self.is_spectrum else "x")
 
     def said(self, part: str = "") -> Said:
@@ -157,12 +167,11 @@ class Inputs:
         """Read the data, the sets of mocks and the matrices. `exported` is as in `load`."""
         self.data = self._parts("data")
         own = {"covariance": self.files.mocks is None and not exported, "window": self.for_model}
-        carried = self.carried()
         for option in (*own, "target"):
             source = getattr(self.files, option)
-            if option in carried and source is None:
+            if option in self.carried and source is None:
                 source = own[option] and self.files.data
-            elif option in carried and _name(source) != self.name:
+            elif option in self.carried and _name(source) != self.name:
                 self.note(option, f"that in {self.name} is set aside, with any systematics in it")
             if source is not None and source is not False:
                 self.matrices[option] = self.vectors(option, source)
@@ -224,13 +233,6 @@ class Inputs:
                 "apart. Name a column of labels `segment`; or, if every file has its rows in this "
                 f"order, set `segment: {segment}`."
             )
-
-    def carried(self) -> Mapping[str, Vectors | None]:
-        """Return the parts of the data's file. None stands for a matrix not yet read."""
-        if not isinstance(self.files.data, str):
-            return {}
-        contents = self._peek(self.files.data)[2]
-        return {"covariance": None} if "covariance" in contents.senses.values() else contents.parts
 
     def array(self, option: str) -> NDArray[Any] | None:
         """Return an option that is a list, or a file with that list, or None if it is not set."""

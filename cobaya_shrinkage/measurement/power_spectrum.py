@@ -68,7 +68,7 @@ def select(inputs: Inputs) -> tuple[Selection, dict[str, Any]]:
 
 def _bao_entries(inputs: Inputs, kept: Bins) -> tuple[BaoEntry, ...]:
     # DESI's files keep the fiducial distances with the window's theory.
-    window, entries = inputs.carried().get("window"), []
+    window, entries = inputs.carried.get("window"), []
     known = kept if window is None or window.theory is None else Bins.join([kept, window.theory])
     for column in np.flatnonzero(kept["statistic"] == BAO).tolist():
         name = str(kept["label"][column])

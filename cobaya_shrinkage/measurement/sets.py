@@ -94,7 +94,8 @@ def _from_batches(members: Iterable[Member], said: Said, listed: bool) -> Vector
 def _one_each(members: Iterable[Member], said: Said) -> Iterator[Piece]:
     """Read one file a mock. Files that are laid out alike take a faster way."""
     last = None
-    runs = groupby(progress(members, "Reading mocks"), lambda m: boss_release.is_spectrum(*m))
+    start = re.compile(boss_release.SPECTRUM_START, re.DOTALL)
+    runs = groupby(progress(members, "Reading mocks"), lambda member: bool(start.match(member[1])))
     for are_spectra, run in runs:
         while some := list(islice(run, _AT_ONCE if are_spectra else 1)):
             if alike := are_spectra and boss_release.read_alike(some):

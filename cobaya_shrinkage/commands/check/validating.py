@@ -102,7 +102,7 @@ def _validate(
 def validate_files(covariance: str | None, **options: Any) -> CheckFindings:
     """Test the covariance in a file, or in the data's, or else the estimate of these options."""
     files = AnyFiles(path=options.get("path"), data=options.get("data"))
-    held = {} if covariance or "target" in options else Inputs(files).carried()
+    held = {} if covariance or "target" in options else Inputs(files).carried
     # A matrix that we wrote may come from these very mocks, which would flatter it.
     if "covariance" in held and not getattr(held["covariance"], "facts", {}).get("corrected"):
         covariance = options["data"]
