@@ -8,7 +8,7 @@ from typing import IO, Any
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from cobaya_shrinkage.formats.contents import Contents, Named
+from cobaya_shrinkage.formats.contents import Contents
 from cobaya_shrinkage.support import limits
 
 _REFUSAL = (
@@ -46,8 +46,7 @@ def read_npy(name: str, raw: bytes) -> Contents:
 
 def read_npz(name: str, raw: bytes) -> Contents:
     """Read an archive of arrays."""
-    named: Named = {}
-    pickled = []
+    arrays = {}
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
         limits.check_bytes("Unpacked, it", sum(entry.file_size for entry in archive.infolist()))
         for entry in archive.infolist():
@@ -57,12 +56,10 @@ def read_npz(name: str, raw: bytes) -> Contents:
                     "or a NumPy file; an archive of mocks must end in .zip."
                 )
             with archive.open(entry) as member:
-                array = _array(member, entry.file_size)
-            key = entry.filename.removesuffix(".npy").lstrip(".")
-            if array is None:
-                pickled.append(key)
-            else:
-                named[key] = array
+                key = entry.filename.removesuffix(".npy").lstrip(".")
+                arrays[key] = _array(member, entry.file_size)
+    named = {key: array for key, array in arrays.items() if array is not None}
+    pickled = [key for key in arrays if key not in named]
     if pickled and not named:
         raise ValueError(_REFUSAL)
     notes = [f"pickled arrays are never loaded: {', '.join(pickled)}"] if pickled else []
