@@ -11,6 +11,7 @@ from cobaya_shrinkage.estimators import stored
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.table import DEFAULT_ESTIMATOR
 from cobaya_shrinkage.formats import lsstypes, sacc, text, twopoint
+from cobaya_shrinkage.formats.disk import GZIP
 from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
@@ -119,7 +120,7 @@ class Delivery:
         """Return the data's file, its format and its kept columns, if it can be written again."""
         source, described = measurement.file or (Path(), "")
         kind = next((kind for kind in _ENDINGS if kind in described), None)
-        if kind is None or source.suffix == ".gz":
+        if kind is None or source.read_bytes().startswith(GZIP):
             raise ValueError(
                 f"{self.path} would be the data's file again with this covariance inside, so "
                 "`data` must be one SACC, twopoint or lsstypes file, unpacked. Give it, or write "

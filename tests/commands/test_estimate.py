@@ -1,5 +1,6 @@
 """`cobaya-shrinkage estimate`, and what it writes for other codes."""
 
+import gzip
 import sys
 from pathlib import Path
 
@@ -286,6 +287,13 @@ def test_bad_input_gives_one_line_and_changes_no_file(arguments, cause, capsys, 
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_gzipped_data_file_is_not_written_again(capsys, folder):
+    write_lsstypes("d.h5")
+    (folder / "d.h5").write_bytes(gzip.compress((folder / "d.h5").read_bytes()))
+    assert main(["estimate", "mocks.npy", "--data", "d.h5", "-o", "o.h5"]) == 1
+    assert "lsstypes file, unpacked" in capsys.readouterr().err
 
 
 def test_the_command_loads_no_cobaya(folder):
