@@ -15,6 +15,7 @@ from cobaya_shrinkage.likelihoods.multipoles import Multipoles, Preset
 _BOSS = {"H0": 67.6, "ombh2": 0.022, "omch2": 0.119, "ns": 0.97, "As": 2.05e-9, "mnu": 0.06}
 # The Planck 2015 cosmology of the demo survey, with Ωm = 0.3089 and σ8 = 0.8159.
 _DEMO = {"H0": 67.74, "ombh2": 0.0223, "omch2": 0.11944, "ns": 0.9667, "As": 2.067e-9, "mnu": 0.0}
+_MARK = ".{}.just_installed"
 
 
 class Demo(Multipoles):
@@ -68,13 +69,9 @@ class Boss(Multipoles):
         not fail that one check, for which `install` leaves a mark.
         """
         with suppress(OSError):
-            cls._mark(path).unlink()
+            Path(path, _MARK.format(cls._sample)).unlink()
             return boss.is_installed(cls._sample, path)
         return not data or boss.is_complete(cls._sample, path)
-
-    @classmethod
-    def _mark(cls, folder: str | Path) -> Path:
-        return Path(folder, f".{cls._sample}.just_installed")
 
     @classmethod
     def install(
@@ -97,7 +94,7 @@ class Boss(Multipoles):
             log.error("%s", error)
             return False
         if not boss.is_complete(cls._sample, folder):
-            cls._mark(folder).touch()
+            Path(folder, _MARK.format(cls._sample)).touch()
         for note in notes:
             log.warning("%s", note)
         return True

@@ -231,10 +231,6 @@ class Surrogate:
             total += stage.uncertainty(_beside(x, self._growth(values, index))) / len(self.second)
         return total
 
-    def serves(self, keys: Mapping[str, str]) -> bool:
-        """Return whether it was trained on this code, and has all that is asked of it."""
-        return keys.items() <= self.keys.items()
-
     def fingerprint(self) -> str:
         """Return a hash that any change of the emulator alters."""
         content = b"".join(np.asarray(array).tobytes() for array in self.arrays().values())

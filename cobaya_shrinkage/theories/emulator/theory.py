@@ -53,7 +53,7 @@ class Emulator(StandIn):
         super().initialize_with_provider(provider)
         with reported(self.log):
             self.exact = exact = ExactCode(self)
-        if self._surrogate is not None and self._surrogate.serves(exact.keys):
+        if self._surrogate is not None and exact.keys.items() <= self._surrogate.keys.items():
             return
         self.predictor, likelihoods = None, provider.model.likelihood.values()
         if not all(like.provider and getattr(like, "started", True) for like in likelihoods):
@@ -76,7 +76,7 @@ class Emulator(StandIn):
 
     def _load(self, path: Path) -> Surrogate:
         surrogate = Surrogate.from_arrays(cache.read(path))
-        if not surrogate.serves(self.exact.keys):
+        if not self.exact.keys.items() <= surrogate.keys.items():
             raise ValueError("it was trained for other parameters, samples or distances")
         return surrogate
 

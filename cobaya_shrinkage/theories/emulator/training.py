@@ -176,13 +176,15 @@ class Training(Host):
         name = max(errors, key=lambda name: errors[name].max())
         rms, worst = float(shares @ squares) ** 0.5, errors[name].max()
         typical = max((shares @ error**2).max() for error in errors.values()) ** 0.5
-        return rms <= tolerance and typical <= _TYPICAL and worst <= _WORST, (
+        # Where so many points are needed, as with dark energy, the worst would triple them again.
+        bounded = worst <= _WORST or len(surrogate.first.nodes) > _MANY_POINTS / 2
+        return rms <= tolerance and typical <= _TYPICAL and bounded, (
             f"at {len(used)} fresh points, the rms error is {rms:.2g} in ln L, and the largest is "
             f"{worst:.3%} in the derived parameters and distances ({name})"
         )
 
-    def _covers(self, surrogate: Surrogate, modes: list[Array]) -> bool:
-        return surrogate.region.reach(self.inputs(np.concatenate(modes))).max() < 1
+    def _covers(self, surrogate: Surrogate, cloud: Array) -> bool:
+        return surrogate.region.reach(self.inputs(cloud)).max() < 1
 
     def _judge(self, surrogate: Surrogate, tolerance: float, late: bool) -> tuple[bool, str]:
         """Return whether the emulator passes its test and covers its own posterior, or why not."""
@@ -194,7 +196,7 @@ class Training(Host):
             earlier, self._settled = self.modes if self._settled else [], False
             self._follow(surrogate)
             self.modes[0] = np.concatenate([*earlier, self.modes[0]])
-            if not self._covers(surrogate, self.modes):
+            if not self._covers(surrogate, np.concatenate(self.modes)):
                 return False, "the posterior reaches beyond the trained region"
             doubt = 0.0 if surrogate is self._stored else self._doubt(surrogate)
         self._settled = 0 < doubt < _SETTLED and len(self.modes) == 1
@@ -237,7 +239,7 @@ class Training(Host):
             if found is None:
                 count = max(batch, len(surrogate.first.nodes) // 5)
                 self._exact(self._least_known(surrogate, self.modes, min(count, left)))
-            elif self._covers(surrogate, [found]):
+            elif self._covers(surrogate, found):
                 self.modes.append(found)
                 continue  # The emulator may hold there as it is.
             elif any(self._exact(self._least_known(surrogate, [found], batch))):
