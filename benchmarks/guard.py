@@ -23,6 +23,7 @@ from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.guard import inspect
 from cobaya_shrinkage.estimators.guard.idle_bins import idle_bins
 from cobaya_shrinkage.estimators.method import Method
+from cobaya_shrinkage.measurement.measurement import Measurement
 
 SIZES = (6, 8, 10, 24, 100)
 BOTH = ["outliers", "dependent_mocks"]
@@ -52,7 +53,8 @@ def subsets(mocks, n, count, rng):
 
 def is_stopped(mocks, data=None):
     try:
-        prepare(Request(mocks), Method(), data=data)
+        hashes = {} if data is None else {"data": ""}
+        prepare(Request(mocks), Method(), Measurement(data, None, mocks, hashes=hashes))
     except ValueError:
         return True
     return False

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from cobaya_shrinkage._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from cobaya_shrinkage.analysis.estimation import estimate as estimate
     from cobaya_shrinkage.commands.check.checking import check as check
     from cobaya_shrinkage.commands.check.validating import validate as validate
     from cobaya_shrinkage.commands.compare.comparing import compare as compare
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from cobaya_shrinkage.commands.fit.fitting import fit as fit
     from cobaya_shrinkage.commands.shared.budget import error_inflation as error_inflation
     from cobaya_shrinkage.commands.shared.budget import mocks_needed as mocks_needed
-    from cobaya_shrinkage.estimators.build import estimate as estimate
     from cobaya_shrinkage.estimators.result import Estimate as Estimate
     from cobaya_shrinkage.likelihoods.data_vector import DataVector as DataVector
     from cobaya_shrinkage.likelihoods.multipoles import Multipoles as Multipoles
@@ -43,7 +43,7 @@ _HOMES = {
     "TriangleBins": "statistics",
     "MultipoleBins": "statistics",
     "Estimate": "estimators.result",
-    "estimate": "estimators.build",
+    "estimate": "analysis.estimation",
     "BossNgcZ1": "likelihoods.presets",
     "BossNgcZ3": "likelihoods.presets",
     "BossSgcZ1": "likelihoods.presets",

@@ -188,6 +188,20 @@ def _given_covariance(measurement: Measurement, method: Method) -> Estimate:
     return Estimate("sample", covariance, n)
 
 
+def from_mocks(
+    given: Request, source: Measurement, method: Method, finished: Estimate | None = None
+) -> Analysis:
+    """Check, guard and estimate: the one way from mocks to an estimate, for files and arrays."""
+    name = method.estimator or DEFAULT_ESTIMATOR
+    request, found = prepare(given, method, source, guarded=finished is None)
+    if (fit := finished) is None:
+        fit = replace(build(name, request, method.standardize), mocks=request.mocks)
+        fit = fit.scaled(method.covariance_scale)
+        check_directions(fit.diagnostics, method.allow)
+    method = replace(method, estimator=name)
+    return Analysis(source, method, fit, request, warnings=(*found, *fit.warnings))
+
+
 def analyse(
     measurement: Measurement,
     method: Method,
@@ -206,35 +220,23 @@ def analyse(
         guarded again, so that a later release's guard never strands a chain.
     """
     mocks, bins, d = measurement.mocks, measurement.bins, len(measurement.data)
-    name, notes = method.estimator or DEFAULT_ESTIMATOR, []
     target = measurement.target if method.target_file else method.target
-    approximate, guarded = measurement.approximate_mocks, ["mocks", "approximate_mocks"]
+    approximate, notes = measurement.approximate_mocks, []
     fiducial = None if around is None else around.vector
     directions = None if around is None or not len(around.directions) else around.directions
     if mocks is None:
         matrix = _given_covariance(measurement, method)
-        if matrix.noise == "none" or name == "sample":
+        if matrix.noise == "none" or method.estimator == "sample":
             checked_target("sample", target, approximate, d)
             method = replace(method, estimator="sample")
             return Analysis(measurement, method, matrix.scaled(method.covariance_scale))
         mocks = pseudo_mocks(matrix.covariance, int(matrix.n_mocks), fiducial, method.seed)
         notes.append("The estimator ran on seeded pseudo-mocks with exactly the given covariance.")
-        guarded.remove("mocks")
-    method = replace(method, estimator=name)
     given = Request(mocks, bins, target, directions, fiducial, approximate=approximate)
-    ids = measurement.mock_ids, measurement.approximate_ids
-    # With no file of data, the mocks' mean stands in for them.
-    data = measurement.data if "data" in measurement.hashes else None
-    checked = () if finished else guarded
-    places, models = measurement.places, measurement.models
-    request, found = prepare(given, method, *ids, checked, data, places, models)
+    analysis = from_mocks(given, measurement, method, finished)
     if method.n_regions:
         notes.append(
             f"The {len(mocks)} resamples of {method.n_regions} regions count as "
-            f"{len(request.mocks)} mocks: seeded pseudo-mocks with their covariance."
+            f"{analysis.estimate.n_mocks:g} mocks: seeded pseudo-mocks with their covariance."
         )
-    if (fit := finished) is None:
-        fit = replace(build(name, request, method.standardize), request=request)
-        fit = fit.scaled(method.covariance_scale)
-        check_directions(fit.diagnostics, method.allow)
-    return Analysis(measurement, method, fit, request, tuple(notes), (*found, *fit.warnings))
+    return replace(analysis, notes=tuple(notes))

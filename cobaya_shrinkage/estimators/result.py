@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cobaya_shrinkage.estimators import intake, stored
-from cobaya_shrinkage.estimators.contract import Request
 from cobaya_shrinkage.estimators.sample import sample_covariance
 from cobaya_shrinkage.estimators.table import ESTIMATORS, FORMS_FOR, Noise
 from cobaya_shrinkage.forms import family
@@ -63,8 +62,8 @@ class Estimate:
         How it was made, as far as that is known: the fields of its "method", the "n_parameters" of
         its form, all the run's "options", those of them that were null and "resolved" at start-up,
         and the SHA-256 "hashes" of the inputs, by option.
-    request : Request or None
-        What the estimator was given, with the mocks at the estimate's scale. It is not saved.
+    mocks : ndarray of shape (n, d), or None
+        Those behind it, at its own scale, for `plot`. They are not saved.
     """
 
     estimator: str
@@ -77,7 +76,7 @@ class Estimate:
     bins: Bins | None = field(default=None, repr=False)
     added: Array | None = field(default=None, repr=False)
     origin: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    request: Request | None = field(default=None, repr=False)
+    mocks: Array | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         self.covariance.flags.writeable = False
@@ -102,8 +101,8 @@ class Estimate:
         from cobaya_shrinkage.estimators.figure import draw
 
         matrices = {f"estimate ({self.estimator})": self.covariance}
-        if self.request is not None:
-            matrices["the mocks' own"] = sample_covariance(self.request.mocks)
+        if self.mocks is not None:
+            matrices["the mocks' own"] = sample_covariance(self.mocks)
         if other is not None:
             given = intake.real_array("other", getattr(other, "covariance", other))
             matrices["the other matrix"] = symmetric(given, self.n_bins, "`other`")
@@ -161,8 +160,8 @@ class Estimate:
         """Return the estimate for data whose covariance is `factor` times the mocks'."""
         if factor == 1:
             return self
-        request = self.request and replace(self.request, mocks=self.request.mocks * factor**0.5)
-        return replace(self, covariance=factor * self.covariance, request=request)
+        mocks = None if self.mocks is None else self.mocks * factor**0.5
+        return replace(self, covariance=factor * self.covariance, mocks=mocks)
 
     def form(self, name: str = "auto", n_parameters: int | None = None) -> family.Form:
         """Return the constants of the named likelihood form, for this estimate."""

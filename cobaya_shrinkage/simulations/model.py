@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from cobaya_shrinkage.analysis.analysis import Analysis
-from cobaya_shrinkage.estimators.build import estimate
+from cobaya_shrinkage.analysis.estimation import estimate
 from cobaya_shrinkage.estimators.intake import real_array, rows_of
 from cobaya_shrinkage.estimators.method import GUARD_STOPS, Method
 from cobaya_shrinkage.estimators.result import Estimate

@@ -1,8 +1,6 @@
 """`cobaya-shrinkage validate`: `check`'s questions with no YAML, and directions for a model."""
 
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,19 +10,17 @@ from threadpoolctl import threadpool_limits
 
 from cobaya_shrinkage.analysis.analysis import Analysis, analyse
 from cobaya_shrinkage.analysis.best_fit import Term
+from cobaya_shrinkage.analysis.estimation import analyse_arrays
 from cobaya_shrinkage.commands.check.assessment import FILES, Assessment, CheckFindings
 from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.estimate import read_files
 from cobaya_shrinkage.commands.shared.page import Output, claim_report
-from cobaya_shrinkage.estimators.build import estimate
 from cobaya_shrinkage.estimators.intake import real_array
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.targets import TARGETS
 from cobaya_shrinkage.forms.density import LinearPrior
-from cobaya_shrinkage.measurement.measurement import Measurement
 from cobaya_shrinkage.measurement.opening import Inputs
 from cobaya_shrinkage.measurement.options import AnyFiles
-from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support import validation
 from cobaya_shrinkage.theories.parallel import spread
 
@@ -49,22 +45,6 @@ def subject_of(analysis: Analysis, names: Sequence[str] | None, jobs: int | None
     form, model = analysis.form(len(rows)), np.vstack([mean, rows])
     term = Term(_NAME, mean, fit.covariance, form, lambda _: model, priors)
     return Subject(analysis, len(rows), term, partial(spread, jobs=jobs))
-
-
-def _from_files(**options: Any) -> Analysis:
-    analysis = analyse(*read_files(options))
-    read = analysis.measurement
-    return replace(analysis, warnings=(*read.notes, *read.warnings, *analysis.warnings))
-
-
-def _from_arrays(covariance_scale: float = 1, **options: Any) -> Analysis:
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always", UserWarning)
-        fit = estimate(**options)
-    method = Method(**fit.origin["method"] | {"covariance_scale": covariance_scale})
-    measurement = Measurement(np.zeros(fit.n_bins), fit.bins or Bins.blank(fit.n_bins))
-    found = tuple(str(one.message) for one in said)
-    return Analysis(measurement, method, fit.scaled(covariance_scale), fit.request, (), found)
 
 
 def _validate(
@@ -95,7 +75,8 @@ def _validate(
         if covariance is not None:
             subject = subject.under(np.asarray(subject.recipe.request.target))
         section = Assessment.of(_NAME, subject, {})
-    notes = [note.replace("`target`", word) for note in analysis.warnings if _REPLACED not in note]
+    said = *analysis.measurement.notes, *analysis.measurement.warnings, *analysis.warnings
+    notes = [note.replace("`target`", word) for note in said if _REPLACED not in note]
     return CheckFindings([section], notes).written(output, jobs)
 
 
@@ -106,7 +87,7 @@ def validate_files(covariance: str | None, **options: Any) -> CheckFindings:
     # A matrix that we wrote may come from these very mocks, which would flatter it.
     if "covariance" in held and not getattr(held["covariance"], "facts", {}).get("corrected"):
         covariance = options["data"]
-    return _validate(_from_files, covariance, **options)
+    return _validate(lambda **given: analyse(*read_files(given)), covariance, **options)
 
 
 def validate(
@@ -140,4 +121,4 @@ def validate(
     CheckFindings
     """
     matrix = None if covariance is None else real_array("covariance", covariance)
-    return _validate(_from_arrays, matrix, output, names, jobs, force, mocks=mocks, **options)
+    return _validate(analyse_arrays, matrix, output, names, jobs, force, mocks=mocks, **options)
