@@ -17,7 +17,7 @@ import numpy as np
 from cobaya_shrinkage import AngularCorrelationBins, Bins, validate
 from cobaya_shrinkage.analysis.analysis import Analysis
 from cobaya_shrinkage.commands.check import gaussianity
-from cobaya_shrinkage.commands.check.assessment import scatter_verdict
+from cobaya_shrinkage.commands.check.given import verdict
 from cobaya_shrinkage.commands.check.validating import subject_of
 from cobaya_shrinkage.estimators.build import build
 from cobaya_shrinkage.estimators.contract import Request
@@ -82,7 +82,7 @@ def matrices(folder, name, count):
                 "diagonal": sound.under(np.diag(np.diag(truth))),
                 "a mode": subject(moved, bins, directions).under(truth),
             }
-            found = {label: scatter_verdict(one) for label, one in subjects.items()}
+            found = {label: verdict(one) for label, one in subjects.items()}
             tally.update({f"{label} fails": one.passed is False for label, one in found.items()})
             for label, true in (("right", 1), ("20% small", 1.25)):
                 value, error = found[label].numbers["amplitude"]

@@ -500,3 +500,12 @@ def test_an_earlier_figure_is_not_overwritten_unasked(tmp_path, command):
     (tmp_path / "figures" / "toy.pulls.pdf").write_text("retouched")
     with pytest.raises(ValueError, match=r"toy\.pulls\.pdf exists.*--force"):
         command(toy(tmp_path, noise(40)), tmp_path)
+
+
+def test_a_sample_covariance_that_mocks_only_test_is_not_said_to_have_a_target(tmp_path):
+    np.save(tmp_path / "given.npy", np.cov(noise(200, 1).T))
+    run = toy(tmp_path, noise(20), covariance="given.npy", covariance_n_mocks=200)
+    write_methods(check(run, jobs=1).sections, tmp_path)
+    text = " ".join((tmp_path / "methods.tex").read_text().split())
+    assert "as the sample covariance." in text
+    assert "The target is" not in text

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -22,21 +22,10 @@ FILES = ("report.html", "methods.tex", "methods.bib", "check.json")
 _ALWAYS = ("mock_mean_chi2", "mocks_are_gaussian", "mocks_are_independent", "equivalent_n_mocks")
 
 
-def scatter_verdict(subject: Subject) -> Verdict:
-    """Return what the mocks' scatter says of the covariance, with no fit of the full model."""
-    found = error_bars.verdict(subject)
-    if subject.corrected is None:
-        return found
-    variances, *others = given.verdicts(subject)
-    found = together(variances, found, *others)
-    advice = "Mend the matrix, or give it to estimate as the target and test that. "
-    return found if found.passed is not False else replace(found, advice=advice + found.advice)
-
-
 def honesty(subject: Subject) -> Verdict:
     """Return the verdict on the error bars: their scatter, their coverage and the data's χ²."""
-    own, scale = subject.unscaled(), subject.recipe.scale
-    parts = [scatter_verdict(own)]
+    own, scale = subject.unscaled(), subject.scale
+    parts = [given.verdict(own) if own.corrected else error_bars.verdict(own)]
     if "scatter_ratios" in parts[0].numbers:
         # A model made of simulations has no intervals around a best fit: `recovery` tests its own.
         parts += [] if own.analysis.measurement.suite else [pulls.verdict(own)]
@@ -52,11 +41,21 @@ def honesty(subject: Subject) -> Verdict:
 
 def _of_target(subject: Subject, target: Array) -> Verdict:
     """Test a target as if it were the covariance. Its parameters' ratios get keys of their own."""
-    found = scatter_verdict(subject.unscaled().under(target))
+    found = given.verdict(subject.unscaled().under(target))
     numbers = {key.replace("scatter_", "target_"): value for key, value in found.numbers.items()}
     del numbers["n_tested"]
     advice = "The estimate only leans on the target. The first question tests the errors in use."
     return replace(found, key="target", advice=advice, numbers=numbers)
+
+
+def ask(subject: Subject, truth: Mapping[str, float]) -> list[Verdict]:
+    """Ask the four questions, and a fifth of a `target` that the user gave."""
+    verdicts = [honesty(subject), bias.verdict(subject, truth)]
+    verdicts += [gaussianity.verdict(subject), enough.verdict(subject)]
+    target = subject.recipe.request.target
+    if subject.corrected is None and isinstance(target, np.ndarray):
+        verdicts.append(_of_target(subject, target))
+    return verdicts
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,16 +69,6 @@ class Assessment:
     labels: Mapping[str, str] = field(default_factory=dict)
     truth: Mapping[str, float] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, name: str, subject: Subject, truth: Mapping[str, float]) -> Self:
-        """Ask the four questions, and a fifth of a `target` that the user gave."""
-        verdicts = [honesty(subject), bias.verdict(subject, truth)]
-        verdicts += [gaussianity.verdict(subject), enough.verdict(subject)]
-        target = subject.recipe.request.target
-        if subject.corrected is None and isinstance(target, np.ndarray):
-            verdicts.append(_of_target(subject, target))
-        return cls(name, verdicts, subject.analysis, subject.n_parameters, subject.labels)
 
     def __str__(self) -> str:
         return "\n\n".join([self.name, *map(str, self.verdicts)])

@@ -77,7 +77,7 @@ def _misfits(subject: Subject, chi_squared: float) -> bool:
     noise = stats.chi2.isf(FALSE_ALARMS / 2, d) / n
     if subject.analysis.estimate.noise == "wishart" and n > d + 2:
         noise = stats.f.isf(FALSE_ALARMS / 2, d, n - d) * d * (n - d - 2) / (n - d) / n
-    return bool(chi_squared > noise / subject.recipe.scale + math.sqrt(2 * dof))
+    return bool(chi_squared > noise / subject.scale + math.sqrt(2 * dof))
 
 
 def _against_truth(shifts: Mapping[str, Measured]) -> tuple[str, bool | None, str]:
@@ -128,7 +128,7 @@ def verdict(subject: Subject, truth: Mapping[str, float]) -> Verdict:
             table[-1] |= {"truth": f"{truth[name]:g}", "shift [σ]": _SHIFT.format(shift, noise)}
     chi_squared = float(goodness.chi_squared(subject.analysis, subject.residual))
     finding = f"The model was fitted to the mean of the {n} mocks, with one survey's covariance."
-    dof, unit = len(subject.residual) - subject.n_constrained, n * subject.recipe.scale
+    dof, unit = len(subject.residual) - subject.n_constrained, n * subject.scale
     if math.isfinite(chi_squared) and subject.dof:
         finding += (
             f" It leaves χ² = {chi_squared:.2f}, where the noise of that mean would give "

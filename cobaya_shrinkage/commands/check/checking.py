@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from cobaya_shrinkage.analysis.analysis import analyse
 from cobaya_shrinkage.commands.check import recovery
-from cobaya_shrinkage.commands.check.assessment import FILES, Assessment, CheckFindings
+from cobaya_shrinkage.commands.check.assessment import FILES, Assessment, CheckFindings, ask
 from cobaya_shrinkage.commands.check.pairs import stated_worth
 from cobaya_shrinkage.commands.check.questions import QUESTIONS, Verdict
 from cobaya_shrinkage.commands.check.subject import Subject
@@ -25,7 +25,7 @@ def subject_of(run: Run, like: ShrinkageLikelihood) -> Subject:
     if options := run.aside.get(like.get_name()):
         found = like.reread(options | {"covariance": None, "covariance_n_mocks": None})
         matrix, scale = like.estimate.corrected_covariance, analysis.method.covariance_scale
-        method = Method(target="given.npy", covariance_scale=scale, allow=analysis.method.allow)
+        method = Method(target="given.npy", allow=analysis.method.allow)
         own = analyse(replace(found, target=matrix / scale), method, like.around)
         measurement = replace(analysis.measurement, mock_ids=found.mock_ids)
         analysis = replace(analysis, measurement=measurement, request=own.request)
@@ -33,11 +33,10 @@ def subject_of(run: Run, like: ShrinkageLikelihood) -> Subject:
     return Subject(analysis, like.n_counted, term(like), run.map, run, corrected)
 
 
-def _without_mocks(like: ShrinkageLikelihood) -> Assessment:
+def _untested(like: ShrinkageLikelihood) -> list[Verdict]:
     finding = "The covariance was given with no mocks, so this was not tested."
     numbers = {"equivalent_n_mocks": stated_worth(like.estimate)}
-    verdicts = [Verdict(key, finding, numbers=numbers) for key in [*QUESTIONS][:4]]
-    return Assessment(like.get_name(), verdicts, like.analysis, like.n_counted)
+    return [Verdict(key, finding, numbers=numbers) for key in [*QUESTIONS][:4]]
 
 
 def check(
@@ -84,15 +83,16 @@ def check(
                 f"--truth names `{unknown[0]}`, but this run fits or derives only "
                 f"{listed([*known])}. List a derived parameter under `params` first."
             )
-        found = {like: Assessment.of(like.get_name(), s, truth) for like, s in subjects.items()}
+        found = {like: ask(subject, truth) for like, subject in subjects.items()}
     sections, notes = [], opened.warnings
     for like in opened.likelihoods:
-        options = like.record().origin["options"] | opened.aside.get(like.get_name(), {})
-        options["boss"] = getattr(like, "_sample", "")
-        section = found.get(like) or _without_mocks(like)
-        sections.append(replace(section, truth=truth, options=options))
+        name, verdicts = like.get_name(), found.get(like) or _untested(like)
         if like.measurement.suite:
-            sections[-1].verdicts.append(recovery.verdict(like.simulated, opened.map))
+            verdicts.append(recovery.verdict(like.simulated, opened.map))
+        options = like.record().origin["options"] | opened.aside.get(name, {})
+        options["boss"] = getattr(like, "_sample", "")
+        checked = like.analysis, like.n_counted, opened.labels, truth, options
+        sections.append(Assessment(name, verdicts, *checked))
     if len(sections) > 1:
         notes.append(
             "Each likelihood is fitted alone. A joint fit has a smaller σ for a bias to pass."

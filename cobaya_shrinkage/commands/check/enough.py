@@ -45,8 +45,8 @@ def _settling(subject: Subject) -> tuple[Array, Array]:
     base = 0 if spare >= 7 * n / 8 else n - spare
     sizes = sorted({base + (n - base) // part for part in (2, 4, 8)} - {n}, reverse=True)
     trials = [trial for size in sizes for trial in disjoint_sets(size, n, _SETS)]
-    estimates = [estimate for _, estimate in subject.refits(trials, "Estimating from fewer mocks")]
-    estimates.append(subject.analysis.estimate)
+    refits = subject.refits(trials, "Estimating from fewer mocks")
+    estimates = [*(fit.scaled(subject.scale) for _, fit in refits), subject.analysis.estimate]
     errors = np.array([subject.errors(estimate) for estimate in estimates])
     return np.array([estimate.n_mocks for estimate in estimates]), errors / errors[-1]
 

@@ -1,13 +1,15 @@
 """Whether a covariance that does not come from the mocks describes their scatter."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import linalg, stats
 
+from cobaya_shrinkage.commands.check import error_bars
 from cobaya_shrinkage.commands.check.error_bars import MATTERS, faults, judged, upper_limit
-from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, Verdict
+from cobaya_shrinkage.commands.check.questions import FALSE_ALARMS, Verdict, together
 from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.plots import Plot, by_bin, histogram
 from cobaya_shrinkage.commands.shared.refits import held_out_noise
@@ -164,7 +166,10 @@ def _correction(subject: Subject) -> Verdict:
     return Verdict("error_bars", finding, "", *judged({}, True), {"corrected_errors": changes})
 
 
-def verdicts(subject: Subject) -> list[Verdict]:
-    """Return the tests that only a given matrix needs."""
+def verdict(subject: Subject) -> Verdict:
+    """Put a given matrix to its own tests, and to the one that any covariance gets."""
     matrix = subject.analysis.estimate.corrected_covariance
-    return [_variances(subject, matrix), _shape(subject, matrix), _correction(subject)]
+    tests = _variances(subject, matrix), error_bars.verdict(subject), _shape(subject, matrix)
+    found = together(*tests, _correction(subject))
+    advice = "Mend the matrix, or give it to estimate as the target and test that. "
+    return found if found.passed is not False else replace(found, advice=advice + found.advice)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -73,7 +72,7 @@ def worth(estimate: Estimate, recipe: Recipe, mapper: Mapper) -> Range | None:
         return None
     splits = _splits(n, held_out, recipe.request.seed)
     losses = partial(pair_losses, recipe.request.mocks)
-    parts = replace(recipe, scale=1).refits(splits, mapper, "Measuring the worth", losses)
+    parts = recipe.refits(splits, mapper, "Measuring the worth", losses)
     return _range(parts, n, estimate.n_bins) if len(parts) > len(splits) / 4 else None
 
 

@@ -136,8 +136,7 @@ def data_verdict(subject: Subject, held_out: list[Refit]) -> Verdict:
     """Place the data's χ² among the mocks'. Unless they are alike, the mocks vouch for nothing."""
     assert subject.run is not None
     best = subject.run.best_fit([subject.term])
-    scaled = [(rows, estimate.scaled(subject.recipe.scale)) for rows, estimate in held_out]
-    data = Goodness(subject.analysis, best.vectors[0], best.jacobians[0], scaled)
+    data = Goodness(subject.analysis, best.vectors[0], best.jacobians[0], held_out)
     p_value = data.tests[0].p_value if data.tests else math.nan
     numbers = {"data_chi2": data.least, "data_dof": subject.dof, "data_p_value": p_value}
     if math.isnan(data.least):

@@ -37,7 +37,7 @@ class Subject:
         Shares out the refits.
     run : Run, optional
     corrected : Estimate, optional
-        Given if the covariance does not come from these mocks: what they would make of it.
+        Given if the covariance is not from these mocks: what they make of it, at their own volume.
 
     Attributes
     ----------
@@ -45,6 +45,8 @@ class Subject:
         As they are, and less their mean.
     unit : str
         What those rows are called.
+    scale : float
+        The data's variance over theirs.
     survey : Estimate
         The `typical` covariance of the analysis's own estimate.
     mean_fit, residual : BestFit, ndarray of shape (d,)
@@ -76,7 +78,7 @@ class Subject:
         analysis = self.analysis
         self.recipe, self.survey = Recipe.of(analysis), self.typical(analysis.estimate)
         self.mocks, self.unit = self.recipe.request.mocks, analysis.method.rows_are
-        mean = self.mocks.mean(axis=0)
+        self.scale, mean = analysis.method.covariance_scale, self.mocks.mean(axis=0)
         self.mean_fit = best = self.full_fit(mean, self.survey, GAUSSIAN)
         self.deviations, self.residual = self.mocks - mean, mean - best.vectors[0]
         self.linear, self.quantities = LinearModel.around(best, mean, None), self.values_at(best)
@@ -98,18 +100,17 @@ class Subject:
         """Return the same mocks and model under a covariance of the data that is taken as known."""
         method = replace(self.analysis.method, likelihood_form="auto")
         given = replace(self.analysis, method=method, estimate=Estimate("sample", matrix, np.inf))
-        request = replace(self.recipe.request, target=matrix / self.recipe.scale)
+        request = replace(self.recipe.request, target=matrix / self.scale)
         own = replace(self.recipe, request=request).estimate(np.arange(len(self.mocks)))
         return replace(self, analysis=given, corrected=own)
 
     def unscaled(self) -> "Subject":
         """Return the same at the mocks' own volume, where alone they can test a covariance."""
-        if (scale := self.recipe.scale) == 1:
+        if self.scale == 1:
             return self
         method = replace(self.analysis.method, covariance_scale=1)
-        estimate, ours = self.analysis.estimate.scaled(1 / scale), self.corrected
-        own = replace(self.analysis, method=method, estimate=estimate)
-        return replace(self, analysis=own, corrected=ours and ours.scaled(1 / scale))
+        estimate = self.analysis.estimate.scaled(1 / self.scale)
+        return replace(self, analysis=replace(self.analysis, method=method, estimate=estimate))
 
     def form(self, estimate: Estimate) -> Form:
         """Return the run's form for another estimate."""

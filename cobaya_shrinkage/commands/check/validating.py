@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from cobaya_shrinkage.analysis.analysis import Analysis, analyse
 from cobaya_shrinkage.analysis.best_fit import Term
 from cobaya_shrinkage.analysis.estimation import analyse_arrays
-from cobaya_shrinkage.commands.check.assessment import FILES, Assessment, CheckFindings
+from cobaya_shrinkage.commands.check.assessment import FILES, Assessment, CheckFindings, ask
 from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.estimate import read_files
 from cobaya_shrinkage.commands.shared.page import Output, claim_report
@@ -74,7 +74,7 @@ def _validate(
         subject = subject_of(analysis, names, jobs)
         if covariance is not None:
             subject = subject.under(np.asarray(subject.recipe.request.target))
-        section = Assessment.of(_NAME, subject, {})
+        section = Assessment(_NAME, ask(subject, {}), subject.analysis, subject.n_parameters)
     said = *analysis.measurement.notes, *analysis.measurement.warnings, *analysis.warnings
     notes = [note.replace("`target`", word) for note in said if _REPLACED not in note]
     return CheckFindings([section], notes).written(output, jobs)

@@ -74,12 +74,13 @@ def _held_out(analysis: Analysis, refits: Sequence[Refit], directions: Array) ->
     request, added = analysis.request, analysis.measurement.added
     if request is None or not refits:
         return np.empty(0)
-    noise = held_out_noise(request.mocks) * np.sqrt(analysis.method.covariance_scale)
+    scale = analysis.method.covariance_scale
+    noise = held_out_noise(request.mocks) * np.sqrt(scale)
     if added is not None:
         root = square_root(added, "covariance_add")
         draws = np.random.default_rng(request.seed).standard_normal((len(noise), root.shape[1]))
         noise += draws @ root.T
-    parts = [(replace(analysis, estimate=estimate), noise[rows]) for rows, estimate in refits]
+    parts = [(replace(analysis, estimate=fit.scaled(scale)), noise[rows]) for rows, fit in refits]
     values = np.concatenate([chi_squared(*part, directions) for part in parts])
     return values[np.isfinite(values)]
 

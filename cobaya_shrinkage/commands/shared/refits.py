@@ -58,19 +58,17 @@ def held_out_noise(mocks: Array, rows: IntArray | slice = slice(None)) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """An estimator with its options, and a request that holds all the mocks."""
+    """An estimator with its options, and all the mocks. It works at the mocks' own volume."""
 
     estimator: str
     request: Request
     standardize: bool | None = None
-    scale: float = 1.0
 
     @classmethod
     def of(cls, analysis: Analysis) -> Self:
         """Return the recipe of an analysis that has mocks."""
-        name, method = analysis.estimate.estimator, analysis.method
         assert analysis.request is not None
-        return cls(name, analysis.request, method.standardize, method.covariance_scale)
+        return cls(analysis.estimate.estimator, analysis.request, analysis.method.standardize)
 
     @property
     def spare(self) -> int:
@@ -83,7 +81,7 @@ class Recipe:
         part = replace(self.request, mocks=self.request.mocks[rows])
         if not np.ptp(part.mocks, axis=0).all():
             raise ValueError("A bin has the same value in all of these mocks.")
-        return build(self.estimator, part, self.standardize).scaled(self.scale)
+        return build(self.estimator, part, self.standardize)
 
     def cross_validation(self) -> list[Trial]:
         """Return folds that each hold out a tenth of the spare mocks, so that little changes."""
