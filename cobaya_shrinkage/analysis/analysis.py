@@ -9,7 +9,7 @@ import numpy as np
 
 from cobaya_shrinkage.estimators.build import build, checked_target, prepare
 from cobaya_shrinkage.estimators.contract import Request
-from cobaya_shrinkage.estimators.empirical_bayes import check_directions
+from cobaya_shrinkage.estimators.empirical_bayes.unknown_directions import check_directions
 from cobaya_shrinkage.estimators.method import Method
 from cobaya_shrinkage.estimators.result import Estimate
 from cobaya_shrinkage.estimators.sample import pseudo_mocks

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from functools import lru_cache
 from itertools import product
 
-from cobaya_shrinkage.statistics import STATISTICS, AngularCorrelationBins, MultipoleBins
+from cobaya_shrinkage.statistics import STATISTICS, MultipoleBins
 
-SPECTRUM, CORRELATIONS, BAO = MultipoleBins.statistic, AngularCorrelationBins.statistic, "bao"
+SPECTRUM, CORRELATIONS, BAO = MultipoleBins.statistic, "angular_correlations", "bao"
 BAO_ENTRIES = ("qpar", "qper", "qiso", "qap")
 # The fiducial values that BAO entries are ratios to. Files add ``_fid`` to these names.
 DISTANCES = ("dh_over_rd", "dm_over_rd", "dv_over_rd", "dh_over_dm")

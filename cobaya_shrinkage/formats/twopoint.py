@@ -14,8 +14,8 @@ import numpy as np
 from cobaya_shrinkage.formats import fits
 from cobaya_shrinkage.formats.contents import CORRECTED_MARK, Contents, Vectors, numbers
 from cobaya_shrinkage.formats.hdf5 import optional
-from cobaya_shrinkage.formats.names import arcminutes
-from cobaya_shrinkage.statistics import AngularBins, AngularCorrelationBins, Bins
+from cobaya_shrinkage.formats.names import CORRELATIONS, arcminutes
+from cobaya_shrinkage.statistics import Bins
 from cobaya_shrinkage.support.arrays import Array, IntArray
 
 _MARK = "CORRECTD"
@@ -82,9 +82,9 @@ def _bins(table: Any, kind: str, sides: str, name: str) -> Bins:
         return bins
     if kind.startswith("cl"):
         kernels = [f"{kernel} {q[1]}" for kernel, q in zip(kernels, quantities, strict=True)]
-        bins = bins.having(statistic=AngularBins.statistic)
+        bins = bins.having(statistic="angular_spectra")
     else:
-        bins = bins.having(statistic=AngularCorrelationBins.statistic, kind=kind)
+        bins = bins.having(statistic=CORRELATIONS, kind=kind)
     first, second = (
         [f"{k} {n}" for n in side] for k, side in zip(kernels, pair.tolist(), strict=True)
     )

@@ -12,7 +12,7 @@ from cobaya_shrinkage.commands.check.pairs import Range, forecast, worth
 from cobaya_shrinkage.commands.check.questions import Verdict
 from cobaya_shrinkage.commands.check.subject import Subject
 from cobaya_shrinkage.commands.shared.budget import scatter_inflation
-from cobaya_shrinkage.commands.shared.plots import BAND, Plot, look, mark_sizes, titled
+from cobaya_shrinkage.commands.shared.plots import BAND, Plot, look, titled
 from cobaya_shrinkage.commands.shared.refits import disjoint_sets
 from cobaya_shrinkage.commands.shared.wording import roughly, span
 from cobaya_shrinkage.support.arrays import Array
@@ -59,7 +59,8 @@ def _draw(sizes: Array, errors: Array, names: list[str], axes: Axes) -> None:
     axes.axhline(1, color="0.4", lw=1)
     for index, name in enumerate(names):
         axes.plot(sizes, errors[:, index], ls="", ms=5, mfc="none", label=name, **look(index))
-    mark_sizes(axes, sizes)
+    axes.set(xscale="log", xticks=sizes, xticklabels=[f"{n:g}" for n in sizes])
+    axes.minorticks_off()
 
 
 def _count(ends: Range) -> str:

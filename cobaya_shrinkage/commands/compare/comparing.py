@@ -8,7 +8,7 @@ from pathlib import Path
 from cobaya import mpi
 from threadpoolctl import threadpool_limits
 
-from cobaya_shrinkage.commands.compare.contest import SHOWN_SETS, Contest, Row
+from cobaya_shrinkage.commands.compare.contest import Contest, Row
 from cobaya_shrinkage.commands.compare.figures import figures
 from cobaya_shrinkage.commands.compare.standings import Standings, write_csv
 from cobaya_shrinkage.commands.shared.page import Findings, Output, claim_report
@@ -20,7 +20,7 @@ from cobaya_shrinkage.estimators.table import ESTIMATORS
 from cobaya_shrinkage.support import validation
 
 _LEAST_MOCKS = 4
-# Sizes that only the figures want are left out where both n and d exceed this: NERCOME is slow.
+# Past this many bins, the estimates from all mocks are left out unless asked for: NERCOME is slow.
 _LARGEST_UNASKED = 100
 
 
@@ -40,7 +40,7 @@ class Comparison(Findings[Standings]):
 
 
 def _plan(contest: Contest, sizes: list[int], max_sets: int) -> tuple[list[int], list[Trial]]:
-    """Return the sizes to tabulate, and the trials: those, and a few more for the figures."""
+    """Return the sizes to tabulate, and the trials: those, and all mocks for the figures."""
     total, d = contest.request.mocks.shape
     if max(sizes, default=0) > total:
         raise ValueError(f"--n-mocks {max(sizes)} is more than the {total} mocks that there are.")
@@ -49,16 +49,11 @@ def _plan(contest: Contest, sizes: list[int], max_sets: int) -> tuple[list[int],
         count = min(5 if total > 100 else 10 if d > _LARGEST_UNASKED else 20, max(max_sets, 2))
         return sizes, [trial for n in sizes for trial in folds(n, total, count)]
     sizes = sizes or [d + 6]
-    ladder = [min(sizes) * 3**step for step in range(1, 4)]
-    extra = {
-        n: SHOWN_SETS
-        for n in (*ladder, total)
-        if (4 * n <= total or n == total) and min(n, d) <= _LARGEST_UNASKED
-    }
-    counts = extra | dict.fromkeys(sizes, max_sets)
+    tried = {*sizes, total} if d <= _LARGEST_UNASKED else {*sizes}
     # The largest sets take longest, so they start first.
-    ordered = sorted(counts, reverse=True)
-    return sizes, [t for n in ordered for t in disjoint_sets(n, total, min(counts[n], max_sets))]
+    return sizes, [
+        t for n in sorted(tried, reverse=True) for t in disjoint_sets(n, total, max_sets)
+    ]
 
 
 def compare(

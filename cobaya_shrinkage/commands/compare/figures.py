@@ -12,8 +12,6 @@ from cobaya_shrinkage.commands.compare.standings import Standings
 from cobaya_shrinkage.commands.shared.linearised import NOMINAL
 from cobaya_shrinkage.commands.shared.plots import Plot
 
-_WIDE = (10, 4.5)
-
 
 def _leading(section: Standings) -> Plot:
     """Return the figure that the page leads with."""
@@ -30,21 +28,6 @@ def _leading(section: Standings) -> Plot:
     bars = np.c_[list(gaps)] + np.outer(errors, [-1, 0, 1])
     panel = partial(panels.ranking, contenders, axis, best, bars)
     return Plot(name, caption, [panel], (10, 1.1 + 0.24 * len(contenders)))
-
-
-def _losses(section: Standings) -> Plot:
-    total, d = section.contest.request.mocks.shape
-    medians: dict[Contender, list[Any]] = {one: [] for one in section.contest.contenders}
-    for n in sorted(section.results.keys() - {total}):
-        for contender, losses in section.having(n, "loss").items():
-            medians[contender].append((n, np.median(losses)))
-    lines = {one: np.transpose(pairs) for one, pairs in medians.items() if pairs}
-    caption = (
-        "Median loss against the number of mocks. The dashed line is the reference's own noise, "
-        "the loss that the true covariance would have. Sizes not in the table have three sets."
-    )
-    panel = partial(panels.log_curves, lines, np.sqrt(d * (d + 1) / total))
-    return Plot("loss", caption, [panel], _WIDE, ("mocks in a set", "loss"))
 
 
 def _interval(row: Row, measure: str, name: str) -> Sequence[float]:
@@ -114,8 +97,6 @@ def figures(section: Standings) -> Iterator[Plot]:
     reference, posterior = contest.reference, contest.posterior
     sizes = [n for n in section.sizes if reference is None or n < total]
     yield _leading(section)
-    if reference is not None and sizes:
-        yield _losses(section)
     for n in section.sizes:
         yield from _by_row(section, n)
 
@@ -144,8 +125,8 @@ def figures(section: Standings) -> Iterator[Plot]:
             f"Eigenvalues of each precision from all {total} mocks, against the reference's "
             "(the paper's figure 7)."
         )
-        panel = partial(panels.curves, lines, 0)
-        yield Plot("eigenvalues_all", caption, [panel], _WIDE, ("rank", "difference [%]"))
+        panel = partial(panels.curves, lines)
+        yield Plot("eigenvalues_all", caption, [panel], (10, 4.5), ("rank", "difference [%]"))
     true, axes = posterior.surface(reference), (*contest.names, "posterior density")[:2]
     for n in [*sizes, total]:
         surfaces = section.having(n, "surface").items()

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
-from matplotlib.ticker import LogLocator, NullFormatter
 
 from cobaya_shrinkage.commands.shared.linearised import NOMINAL, Surface
-from cobaya_shrinkage.commands.shared.plots import COLOURS, look, mark_sizes, plain
+from cobaya_shrinkage.commands.shared.plots import COLOURS, look, plain
 from cobaya_shrinkage.support.arrays import Array
 
 # What to draw under each name of a legend.
@@ -56,22 +55,12 @@ def spectrum(title: object, values: list[Array], reference: Array | None, axes: 
     axes.set_title(plain(title), size=9)
 
 
-def curves(series: ByName, level: float, axes: Axes) -> None:
-    """Draw one line for each contender, through its x and y, and a dashed level."""
+def curves(series: ByName, axes: Axes) -> None:
+    """Draw one line for each contender, through its x and y, and a dashed zero."""
     for index, (name, (x, y)) in enumerate(series.items()):
         axes.plot(x, y, label=plain(name), ms=5, markevery=max(1, len(x) // 20), **look(index))
-    axes.axhline(level, color="0.4", ls="--", lw=1)
+    axes.axhline(0, color="0.4", ls="--", lw=1)
     axes.locator_params(axis="x", integer=True)
-
-
-def log_curves(series: ByName, level: float, axes: Axes) -> None:
-    """Draw `curves` against the number of mocks, on logarithmic axes."""
-    curves(series, level, axes)
-    mark_sizes(axes, np.concatenate([x for x, _ in series.values()]))
-    axes.set_yscale("log")
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _outline(axes: Axes, surface: Surface, colour: str, filled: bool = False) -> list[Any]:

@@ -3,7 +3,7 @@
 import base64
 import io
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
-from matplotlib.ticker import NullFormatter
 
 from cobaya_shrinkage.support.arrays import Array
 from cobaya_shrinkage.support.files import write_whole
@@ -124,13 +123,6 @@ def histogram(values: Array, law: Any, label: str, axes: Axes, mark: float | Non
         axes.axvline(mark, color=COLOURS[1], lw=2, label="the data")
     axes.set(xlabel=label, ylabel="count")
     axes.locator_params(axis="y", integer=True)
-
-
-def mark_sizes(axes: Axes, sizes: Iterable[float]) -> None:
-    """Make the x axis logarithmic, with a tick at each of these numbers of mocks."""
-    ticks = sorted(set(sizes))
-    axes.set(xscale="log", xticks=ticks, xticklabels=[f"{n:g}" for n in ticks])
-    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def plain(text: object) -> str:

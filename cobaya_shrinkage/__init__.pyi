@@ -1,0 +1,29 @@
+"""The public names. `__init__.py` imports each from here when it is first used."""
+
+from ._version import __version__ as __version__
+from .analysis.estimation import estimate as estimate
+from .commands.check.checking import check as check
+from .commands.check.validating import validate as validate
+from .commands.compare.comparing import compare as compare
+from .commands.export import export as export
+from .commands.fit.fitting import fit as fit
+from .commands.shared.budget import error_inflation as error_inflation
+from .commands.shared.budget import mocks_needed as mocks_needed
+from .estimators.result import Estimate as Estimate
+from .likelihoods.data_vector import DataVector as DataVector
+from .likelihoods.multipoles import Multipoles as Multipoles
+from .likelihoods.presets import BossNgcZ1 as BossNgcZ1
+from .likelihoods.presets import BossNgcZ3 as BossNgcZ3
+from .likelihoods.presets import BossSgcZ1 as BossSgcZ1
+from .likelihoods.presets import BossSgcZ3 as BossSgcZ3
+from .likelihoods.presets import Demo as Demo
+from .measurement.loader import read_mocks as read_mocks
+from .simulations.model import SimulatedModel as SimulatedModel
+from .statistics import Bins as Bins
+from .statistics import JointBins as JointBins
+from .statistics.angular import AngularBins as AngularBins
+from .statistics.angular_correlation import AngularCorrelationBins as AngularCorrelationBins
+from .statistics.bispectrum import TriangleBins as TriangleBins
+from .statistics.correlation import CorrelationBins as CorrelationBins
+from .statistics.power import MultipoleBins as MultipoleBins
+from .theories.emulator.theory import Emulator as Emulator
