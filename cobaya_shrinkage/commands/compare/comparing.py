@@ -49,11 +49,9 @@ def _plan(contest: Contest, sizes: list[int], max_sets: int) -> tuple[list[int],
         count = min(5 if total > 100 else 10 if d > _LARGEST_UNASKED else 20, max(max_sets, 2))
         return sizes, [trial for n in sizes for trial in folds(n, total, count)]
     sizes = sizes or [d + 6]
-    tried = {*sizes, total} if d <= _LARGEST_UNASKED else {*sizes}
     # The largest sets take longest, so they start first.
-    return sizes, [
-        t for n in sorted(tried, reverse=True) for t in disjoint_sets(n, total, max_sets)
-    ]
+    tried = sorted({*sizes, total} if d <= _LARGEST_UNASKED else sizes, reverse=True)
+    return sizes, [trial for n in tried for trial in disjoint_sets(n, total, max_sets)]
 
 
 def compare(
