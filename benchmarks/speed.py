@@ -18,6 +18,7 @@ PARTS = {
     "estimators": "speed_python",
     "scaling": "speed_python",
     "statistics": "speed_statistics",
+    "features": "speed_features",
     "readers": "speed_python",
 }
 

@@ -1,3 +1,3 @@
 """The release's number, where any module can import it with no cycle."""
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
