@@ -223,3 +223,10 @@ def test_an_estimate_is_drawn_beside_its_mocks_and_another_matrix(files):
     assert "<svg" in (files / "e.svg").read_text()
     assert len(Estimate.load("e.npz").plot().axes[0].lines) == 1
     pyplot.close("all")
+
+
+def test_the_strongest_mode_of_noise_scatters_no_more_than_its_law_says():
+    sets = np.random.default_rng(0).standard_normal((400, 60, 100))
+    sigmas = stats.norm.isf([given.worst_mode(white)[3] for white in sets])
+    assert abs(sigmas.mean()) < 0.2
+    assert 0.75 < sigmas.std() < 1
