@@ -12,14 +12,15 @@ from timing import best_times, header, peak_megabytes, process, row
 
 import cobaya_shrinkage
 from cobaya_shrinkage import Bins
+from cobaya_shrinkage.estimators.method import GUARD_STOPS
 from cobaya_shrinkage.estimators.nercome import candidate_splits
 from cobaya_shrinkage.estimators.table import ESTIMATORS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import plain
 
-# The checks on the mocks are timed on their own, in guard.py.
-estimate = partial(cobaya_shrinkage.estimate, allow=["outliers", "dependent_mocks"])
+# The checks that can be lifted are timed on their own, in guard.py.
+estimate = partial(cobaya_shrinkage.estimate, allow=GUARD_STOPS)
 
 
 def synthetic(n, d):

@@ -189,13 +189,13 @@ def _given_covariance(measurement: Measurement, method: Method) -> Estimate:
 
 
 def from_mocks(
-    given: Request, source: Measurement, method: Method, finished: Estimate | None = None
+    given: Request, source: Measurement, method: Method, finished: Estimate | None, **kept: Any
 ) -> Analysis:
     """Check, guard and estimate: the one way from mocks to an estimate, for files and arrays."""
     name = method.estimator or DEFAULT_ESTIMATOR
     request, found = prepare(given, method, source, guarded=finished is None)
     if (fit := finished) is None:
-        fit = replace(build(name, request, method.standardize), mocks=request.mocks)
+        fit = build(name, request, method.standardize, mocks=request.mocks, **kept)
         fit = fit.scaled(method.covariance_scale)
         check_directions(fit.diagnostics, method.allow)
     method = replace(method, estimator=name)

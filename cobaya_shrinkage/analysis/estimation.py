@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -38,7 +38,8 @@ def analyse_arrays(mocks: Any, estimator: str = DEFAULT_ESTIMATOR, **options: An
     method = Method(name, given.target if isinstance(given.target, str) else None, **options)
     rows = checked_mocks(mocks, bins)
     source = Measurement(rows.mean(axis=0), bins or Bins.blank(rows.shape[1]), rows, models=models)
-    return from_mocks(replace(given, mocks=rows, split=split, draws=draws), source, method)
+    given = replace(given, mocks=rows, split=split, draws=draws)
+    return from_mocks(given, source, method, None, origin={"method": vars(method)})
 
 
 def estimate(
@@ -110,4 +111,4 @@ def estimate(
     analysis = analyse_arrays(**locals())
     for message in analysis.warnings:
         warnings.warn(message, stacklevel=2)
-    return replace(analysis.estimate, origin={"method": asdict(analysis.method)})
+    return analysis.estimate

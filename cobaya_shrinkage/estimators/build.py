@@ -140,8 +140,8 @@ def _with_amplitude(result: Result, request: Request) -> tuple[Mapping[str, Any]
     return {**result.diagnostics, "target_amplitude": [value, error]}, f"{clause}; {result.summary}"
 
 
-def build(name: str, request: Request, standardize: bool | None = None) -> Estimate:
-    """Run estimator `name` on checked input, and make sure that its answer is a covariance."""
+def build(name: str, request: Request, standardize: bool | None = None, **kept: Any) -> Estimate:
+    """Run estimator `name` on checked input, and return its covariance with the fields `kept`."""
     estimator = ESTIMATORS[name]
     n, d = request.mocks.shape
     if n < estimator.least_mocks(d):
@@ -162,7 +162,7 @@ def build(name: str, request: Request, standardize: bool | None = None) -> Estim
         covariance /= 2
         chosen = (*_with_amplitude(result, request), result.dof)
         found = tuple(_unused(request, result.shares))
-        fit = Estimate(name, covariance, n, *chosen, found, bins=request.bins)
+        fit = Estimate(name, covariance, n, *chosen, found, bins=request.bins, **kept)
         fit.factor  # noqa: B018 - a singular estimate must fail here, not at its first use
     except NotPositiveDefiniteError as error:
         raise ValueError(
