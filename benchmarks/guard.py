@@ -199,7 +199,7 @@ def counts(data, count, rng):
         for _ in range(count // 5):
             mocks = clustered(n, means, 0)
             kept = np.delete(np.arange(24), list(idle_bins(mocks, None, (), n)))
-            fit = estimate(mocks[:, kept], bins=Bins(kept + 1), allow=BOTH)
+            fit = estimate(mocks[:, kept], bins=Bins(kept + 1), allow=[*BOTH, "unknown_directions"])
             ratios.append(np.diag(fit.covariance) / means[kept])
         row(n, np.median(np.concatenate(ratios)), np.median([one.max() for one in ratios]))
 

@@ -19,8 +19,8 @@ def _start_up(info):
     return get_model(info | {"debug": logging.ERROR})
 
 
-def _run(name, params=None, **options):
-    return {"likelihood": {f"cobaya_shrinkage.{name}": options}, "params": params or {}}
+def _run(name, **options):
+    return {"likelihood": {f"cobaya_shrinkage.{name}": options}}
 
 
 def _suite(scratch, rng, count, d):
