@@ -182,6 +182,7 @@ def own_files(scratch, measurement, data, mocks, k_unit=1.0, **options):
     np.savetxt(Path(scratch, "data.txt"), np.transpose(table), header="k P0 P2")
     np.save(Path(scratch, "mocks.npy"), mocks)
     files = {"path": scratch, "data": "data.txt", "mocks": "mocks.npy", "z": Z, "kmax": 0.2}
+    files["one_mock_per"] = "row"
     return {
         "likelihood": {"cobaya_shrinkage.Multipoles": files | options},
         "debug": logging.CRITICAL,
